@@ -1,0 +1,120 @@
+// Compile a model once and run it at any size:
+//
+//   const auto engine = anysize::Engine::load("model.onnx");
+//   anysize::Tensor image(anysize::DType::float32, {1, 3, 480, 640});
+//   for (const auto& [name, tensor] : engine.run({{"input", image}})) { ... }
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "anysize/error.h"
+#include "anysize/options.h"
+#include "anysize/tensor.h"
+
+namespace anysize {
+
+/// Things by name, in order.
+template <class T>
+using Named = std::vector<std::pair<std::string, T>>;
+
+/// A length, or its formula in the input sizes, such as "ceil(H/2)".
+using Dimension = std::variant<std::int64_t, std::string>;
+
+/// A shape in which the lengths that depend on the data are missing.
+using PartialShape = std::vector<std::optional<std::int64_t>>;
+
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::float32;
+  std::vector<Dimension> shape;
+};
+
+struct RunOptions {
+  /// The outputs to compute, in the order to return them. Empty: all, in the model's order.
+  std::vector<std::string> outputs;
+  /// The caller's memory for some of the outputs. Each must have its output's type and shape.
+  Named<Tensor> out;
+};
+
+/// One kernel launch of a timed run.
+struct StepTiming {
+  /// The model's nodes that the launch covers, such as "Conv 'stem' + Relu".
+  std::string nodes;
+  /// What ran, such as "winograd-f4". "reference" is the plain fallback.
+  std::string kernel;
+  Shape output_shape;
+  double seconds = 0;
+  /// Of the operators as the model writes them, whatever the kernel saves.
+  double flops = 0;
+  /// Of inputs, weights and outputs.
+  double bytes = 0;
+};
+
+/// A compiled model. It never changes, copies are cheap, and any number of threads may use it at once.
+class Engine {
+ public:
+  /// Compiles an ONNX file or an engine file, told apart by content.
+  static Engine load(const std::string& path, const Options& options = {});
+  static Engine load(std::span<const std::byte> bytes, const Options& options = {});
+
+  /// Writes an engine file. On failure, a file already at `path` is left as it was.
+  void save(const std::string& path) const;
+
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+
+  /// The options in force, with every default filled in.
+  const Options& options() const;
+
+  /// Throws the ShapeError that a run at these shapes would.
+  Named<PartialShape> output_shapes(const Named<Shape>& inputs) const;
+
+  /// Bytes of working memory and outputs for one run, without the weights or tensors that the data sizes.
+  std::size_t memory_needed(const Named<Shape>& inputs) const;
+
+  /// Runs on a context that the engine lends for the call. The results outlive later runs and the engine.
+  Named<Tensor> run(const Named<Tensor>& inputs, const RunOptions& options = {}) const;
+
+  /// Gives back the working memory of the contexts that the engine lends and that are idle.
+  void release_memory() const;
+
+ private:
+  friend class Context;
+  struct State;
+  explicit Engine(std::shared_ptr<State> state);
+  std::shared_ptr<State> state_;
+};
+
+/// The memory of one run at a time. It grows to the largest run so far. Use each from one thread at a time.
+class Context {
+ public:
+  explicit Context(const Engine& engine);
+  Context(Context&& other) noexcept;
+  Context& operator=(Context&& other) noexcept;
+  ~Context();
+
+  /// Works out all sizes, tests the model's rules and places the buffers. `run` does so itself when shapes change.
+  void bind(const Named<Shape>& inputs);
+
+  Named<Tensor> run(const Named<Tensor>& inputs, const RunOptions& options = {});
+
+  /// Runs once and times each step.
+  std::vector<StepTiming> time_steps(const Named<Tensor>& inputs);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// The library's version, such as "0.1.0".
+std::string_view version();
+
+}  // namespace anysize

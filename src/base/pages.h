@@ -1,0 +1,29 @@
+// Memory straight from the kernel, for blocks large enough that it matters when they go back.
+#pragma once
+
+#include <cstddef>
+
+namespace anysize {
+
+/// A page-aligned block that starts as zeros. Pages take up memory only once they are touched.
+class Pages {
+ public:
+  Pages() = default;
+  explicit Pages(std::size_t bytes) { reserve(bytes); }
+  Pages(Pages&& other) noexcept;
+  Pages& operator=(Pages&& other) noexcept;
+  ~Pages();
+
+  /// Grows to at least `bytes`. The block may move, and its contents are then unspecified.
+  /// Throws an Error that gives the amount if the system refuses, and stays as it was.
+  void reserve(std::size_t bytes);
+
+  std::byte* data() const { return data_; }
+  std::size_t capacity() const { return capacity_; }
+
+ private:
+  std::byte* data_ = nullptr;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace anysize
