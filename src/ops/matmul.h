@@ -1,0 +1,40 @@
+// Matrix products.
+#pragma once
+
+#include "graph/op.h"
+#include "ops/activation.h"
+
+namespace anysize {
+
+/// activation(A @ B + bias), with NumPy's rules for batches and vectors.
+/// Input 2, the bias, is optional and only passes add it: one value for each column.
+struct MatMul final : Op {
+  Activation activation;
+
+  void infer(Inference& node) const override;
+  void run(Call& call) const override;
+  Expr flops(const Operands& inputs, const Dims& output) const override;
+};
+
+/// activation(alpha * A @ B + beta * C), for two matrices and an optional C that broadcasts to the result.
+struct Gemm final : Op {
+  float alpha = 1;
+  float beta = 1;
+  bool transpose_a = false;
+  bool transpose_b = false;
+  Activation activation;
+
+  /// Checks that the two matrices suit each other.
+  Dims output_dims(Inference& node, const Dims& a, const Dims& b) const;
+
+  void infer(Inference& node) const override;
+  void run(Call& call) const override;
+  Expr flops(const Operands& inputs, const Dims& output) const override;
+};
+
+/// The shape of A @ B, with its requirements.
+Dims matmul_dims(Inference& node, Dims a, Dims b);
+
+Gemm read_gemm(const Attributes& attributes);
+
+}  // namespace anysize

@@ -1,0 +1,68 @@
+// Where Resize reads its input: the one definition of indices and weights, for every kernel of every back end.
+//
+// Resizing is separable. Along each axis, an output element is a weighted sum of a few input elements, its taps:
+//
+//   const AxisSampling rows = resize.sampling(2, input_shape, output_shape, scales, sizes, roi);
+//   rows.fill(index, weight);  // out[o] = sum over t of weight[o * rows.taps() + t] * in[index[o * rows.taps() + t]]
+//
+// docs/resize.md gives the formulas of each `Match`. Nothing here allocates.
+#pragma once
+
+#include <cstdint>
+
+#include "anysize/options.h"
+
+namespace anysize {
+
+enum class Interpolation { nearest, linear, cubic };
+
+/// How an output position maps to an input position.
+enum class Coordinates {
+  half_pixel,
+  half_pixel_symmetric,
+  pytorch_half_pixel,
+  align_corners,
+  asymmetric,
+  tf_half_pixel_for_nn,
+  tf_crop_and_resize,
+};
+
+/// Which element is the nearest. `legacy`, before opset 11, is `floor` when enlarging and `ceil` when shrinking.
+enum class NearestRule { round_prefer_floor, round_prefer_ceil, floor, ceil, legacy };
+
+/// The attributes that decide the sampling. They are the same for every axis.
+struct SamplingRule {
+  Match match = Match::onnxruntime;
+  Interpolation interpolation = Interpolation::nearest;
+  Coordinates coordinates = Coordinates::half_pixel;
+  NearestRule nearest = NearestRule::round_prefer_floor;
+  float cubic_coefficient = -0.75F;
+  bool antialias = false;
+  bool exclude_outside = false;
+};
+
+struct AxisSampling {
+  SamplingRule rule;
+  std::int64_t input_length = 1;
+  std::int64_t output_length = 1;
+  /// As the library that is matched would hold it; 0 where only the lengths are given.
+  double given_scale = 0;
+  /// The crop, for `tf_crop_and_resize`.
+  float roi_start = 0;
+  float roi_end = 1;
+  /// Whether the axis is copied. It then has one tap.
+  bool is_copy = false;
+
+  /// How many input elements each output element reads.
+  int taps() const;
+
+  /// Writes `output_length * taps()` entries to each. Indices lie inside the input, and those of one output element
+  /// never decrease. The input must not be empty.
+  void fill(std::int32_t* index, float* weight) const;
+  void fill(std::int32_t* index, double* weight) const;
+
+  /// Whether this output element lies outside the crop's input, and takes the extrapolation value instead.
+  bool is_outside(std::int64_t output) const;
+};
+
+}  // namespace anysize
