@@ -1,0 +1,10 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(anysize_cli ${sources})
+target_link_libraries(anysize_cli PRIVATE anysize CLI11::CLI11 fmt::fmt libzip::zip nlohmann_json::nlohmann_json)
+set_target_properties(anysize_cli PROPERTIES OUTPUT_NAME anysize RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+if(SKBUILD)
+  install(TARGETS anysize_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS anysize_cli)
+endif()

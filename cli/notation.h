@@ -1,0 +1,48 @@
+// How shapes and ranges are written on the command line. What does not parse throws a UsageError.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "anysize/engine.h"
+
+namespace anysize::cli {
+
+/// "1x3x480x640"
+Shape parse_shape(std::string_view text);
+
+/// Flags such as "input=1x3x480x640". The name may be left out for a model that has one input.
+Named<Shape> parse_shapes(const std::vector<std::string>& flags, const std::vector<std::string>& input_names);
+
+/// Flags such as "input=MIN:OPT:MAX". The nth range given for an input belongs to the nth profile.
+std::vector<Profile> parse_profiles(const std::vector<std::string>& flags);
+
+struct SideRange {
+  std::int64_t low = 0;
+  std::int64_t high = 0;
+};
+
+/// "256..1024"
+SideRange parse_sides(std::string_view text);
+
+std::string describe(const Shape& shape);
+
+/// "float32 [N, 3, H, W]"
+std::string describe(const TensorInfo& info);
+
+/// "'a', 'b'"
+std::string quoted(const std::vector<std::string>& names);
+
+std::vector<std::string> input_names(const Engine& engine);
+
+/// What is called `name`, or null.
+template <class T>
+const T* find_named(const Named<T>& things, std::string_view name) {
+  for (const auto& thing : things) {
+    if (thing.first == name) return &thing.second;
+  }
+  return nullptr;
+}
+
+}  // namespace anysize::cli

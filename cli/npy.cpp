@@ -1,0 +1,168 @@
+#include "npy.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <charconv>
+#include <cstring>
+
+#include "errors.h"
+#include "notation.h"
+
+namespace anysize::cli {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr size_t longest_header = 1 << 20;
+
+struct TypeCode {
+  std::string_view code;
+  DType dtype;
+};
+
+// "V2", two bytes of no stated meaning, is how NumPy saves the bfloat16 of the ml_dtypes package.
+constexpr std::array<TypeCode, 13> type_codes = {{
+    {"f4", DType::float32},
+    {"f8", DType::float64},
+    {"f2", DType::float16},
+    {"V2", DType::bfloat16},
+    {"b1", DType::boolean},
+    {"u1", DType::uint8},
+    {"u2", DType::uint16},
+    {"u4", DType::uint32},
+    {"u8", DType::uint64},
+    {"i1", DType::int8},
+    {"i2", DType::int16},
+    {"i4", DType::int32},
+    {"i8", DType::int64},
+}};
+
+struct Header {
+  DType dtype = DType::float32;
+  Shape shape;
+  bool big_endian = false;
+  bool fortran_order = false;
+};
+
+std::string_view skip(std::string_view text, std::string_view characters) {
+  return text.substr(std::min(text.find_first_not_of(characters), text.size()));
+}
+
+/// The rest of the header's dictionary, from the value of `key` on.
+std::string_view value_of(std::string_view dictionary, std::string_view key) {
+  const size_t at = dictionary.find(key);
+  if (at == std::string_view::npos) fail("the .npy header is damaged: it has no '{}'", key);
+  return skip(dictionary.substr(at + key.size()), "'\": ");
+}
+
+Shape parse_tuple(std::string_view text) {
+  if (!text.starts_with('(')) fail("the .npy header is damaged: its shape is not a tuple");
+  Shape shape;
+  for (text = skip(text, "( "); !text.starts_with(')'); text = skip(text, "L, ")) {
+    int64_t length = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), length);
+    if (error != std::errc() || length < 0) fail("the .npy header is damaged: its shape is not a list of lengths");
+    shape.push_back(length);
+    text.remove_prefix(end - text.data());
+  }
+  return shape;
+}
+
+Header parse_header(std::string_view dictionary) {
+  std::string_view type = value_of(dictionary, "descr");
+  if (type.starts_with('[')) fail("it holds an array of records; a model takes plain numbers");
+  type = type.substr(0, type.find_first_of("'\""));
+  const auto* known = std::find_if(type_codes.begin(), type_codes.end(),
+                                   [&](const TypeCode& entry) { return entry.code == skip(type, "<>|="); });
+  if (known == type_codes.end()) fail("its elements are of type '{}'; a model takes real numbers or booleans", type);
+  return {.dtype = known->dtype,
+          .shape = parse_tuple(value_of(dictionary, "shape")),
+          .big_endian = type.starts_with('>'),
+          .fortran_order = value_of(dictionary, "fortran_order").starts_with("True")};
+}
+
+void expect_elements(const Header& header, uint64_t available) {
+  uint64_t needed = size_of(header.dtype);
+  bool overflows = false;
+  for (const int64_t length : header.shape) overflows |= __builtin_mul_overflow(needed, length, &needed);
+  if (overflows || needed > available) {
+    fail("it is cut short: its header promises {} {}, and only {} bytes follow", describe(header.shape),
+         name_of(header.dtype), available);
+  }
+}
+
+void swap_bytes(Tensor& tensor) {
+  const size_t width = size_of(tensor.dtype());
+  auto* bytes = static_cast<std::byte*>(tensor.data());
+  for (size_t at = 0; at < tensor.bytes(); at += width) std::reverse(bytes + at, bytes + at + width);
+}
+
+Tensor from_fortran_order(const Tensor& source) {
+  const Shape& shape = source.shape();
+  Tensor result(source.dtype(), shape);
+  if (result.size() == 0) return result;
+
+  const auto width = static_cast<int64_t>(size_of(source.dtype()));
+  Shape strides(shape.size(), width);
+  for (size_t axis = 1; axis < shape.size(); ++axis) strides[axis] = strides[axis - 1] * shape[axis - 1];
+
+  Shape index(shape.size(), 0);
+  const auto* from = static_cast<const std::byte*>(source.data());
+  auto* to = static_cast<std::byte*>(result.data());
+  int64_t offset = 0;
+  for (int64_t i = 0; i < result.size(); ++i) {
+    std::memcpy(to + i * width, from + offset, width);
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      offset += strides[axis];
+      if (++index[axis] < shape[axis]) break;
+      offset -= strides[axis] * shape[axis];
+      index[axis] = 0;
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+Tensor read_npy(const ReadBytes& read, uint64_t size) {
+  const auto take = [&](size_t count) {
+    if (count > size) fail("it is cut short in its .npy header");
+    std::string text(count, '\0');
+    read(text.data(), count);
+    size -= count;
+    return text;
+  };
+  if (take(npy_magic.size()) != npy_magic) fail("it is not a .npy array");
+  const int version = static_cast<unsigned char>(take(2).front());
+  if (version < 1 || version > 3) fail("it has .npy version {}; versions 1 to 3 can be read", version);
+
+  uint32_t length = 0;
+  const std::string length_field = take(version == 1 ? 2 : 4);
+  std::memcpy(&length, length_field.data(), length_field.size());
+  if (length > longest_header) fail("the .npy header is damaged: it claims to be {} bytes long", length);
+  const Header header = parse_header(take(length));
+  expect_elements(header, size);
+
+  Tensor tensor(header.dtype, header.shape);
+  read(tensor.data(), tensor.bytes());
+  if (header.big_endian) swap_bytes(tensor);
+  return header.fortran_order ? from_fortran_order(tensor) : tensor;
+}
+
+std::string npy_header(const Tensor& tensor) {
+  const auto* type = std::find_if(type_codes.begin(), type_codes.end(),
+                                  [&](const TypeCode& entry) { return entry.dtype == tensor.dtype(); });
+  std::string dictionary = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': (", type->code);
+  for (const int64_t length : tensor.shape()) dictionary += fmt::format("{}, ", length);
+  dictionary += ")}";
+
+  // The format wants the elements to start at a multiple of 64 bytes, after a newline.
+  constexpr size_t preamble = npy_magic.size() + 4;
+  dictionary.append(63 - (preamble + dictionary.size()) % 64, ' ').push_back('\n');
+  const std::string version_and_length = {1, 0, static_cast<char>(dictionary.size() & 0xff),
+                                          static_cast<char>(dictionary.size() >> 8)};
+  return std::string(npy_magic) + version_and_length + dictionary;
+}
+
+}  // namespace anysize::cli

@@ -1,0 +1,136 @@
+#include "timings.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "errors.h"
+#include "notation.h"
+
+namespace anysize::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+struct Summary {
+  double mean = 0;
+  double median = 0;
+  double min = 0;
+  double max = 0;
+};
+
+Summary summarize(const Timings& timings, double RunTiming::*field, double scale = 1) {
+  std::vector<double> values;
+  for (const RunTiming& run : timings.runs) values.push_back(run.*field * scale);
+  std::sort(values.begin(), values.end());
+  const size_t count = values.size();
+  return {.mean = std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(count),
+          .median = (values[(count - 1) / 2] + values[count / 2]) / 2,
+          .min = values.front(),
+          .max = values.back()};
+}
+
+double billions_per_second(double amount, double seconds) { return seconds > 0 ? amount / seconds / 1e9 : 0; }
+
+const RunTiming& hungriest_run(const Timings& timings) {
+  return *std::max_element(timings.runs.begin(), timings.runs.end(),
+                           [](const RunTiming& a, const RunTiming& b) { return a.memory_bytes < b.memory_bytes; });
+}
+
+void print_summary(std::string_view label, const Summary& summary) {
+  fmt::print("{:<20}{:>10.3f}{:>10.3f}{:>10.3f}{:>10.3f}\n", label, summary.mean, summary.median, summary.min,
+             summary.max);
+}
+
+void add_to(StepTiming& total, const StepTiming& step) {
+  total.seconds += step.seconds;
+  total.flops += step.flops;
+  total.bytes += step.bytes;
+}
+
+void print_steps(const std::vector<StepTiming>& steps) {
+  StepTiming total{.kernel = "all"};
+  std::map<std::string, StepTiming> by_kernel;
+  for (const StepTiming& step : steps) {
+    add_to(total, step);
+    add_to(by_kernel.try_emplace(step.kernel, StepTiming{.kernel = step.kernel}).first->second, step);
+  }
+  const auto print_rates = [&](const StepTiming& step) {
+    fmt::print("{:<22}{:>9.3f}{:>7.1f}{:>9.1f}{:>8.1f}", step.kernel, step.seconds * 1e3,
+               total.seconds > 0 ? 100 * step.seconds / total.seconds : 0,
+               billions_per_second(step.flops, step.seconds), billions_per_second(step.bytes, step.seconds));
+  };
+  const std::string heading = fmt::format("{:<22}{:>9}{:>7}{:>9}{:>8}", "kernel", "ms", "%", "GFLOP/s", "GB/s");
+
+  fmt::print("\n{}  {:<18}  nodes\n", heading, "output");
+  for (const StepTiming& step : steps) {
+    print_rates(step);
+    fmt::print("  {:<18}  {}\n", describe(step.output_shape), step.nodes);
+  }
+
+  std::vector<StepTiming> kernels;
+  for (const auto& [name, sum] : by_kernel) kernels.push_back(sum);
+  std::sort(kernels.begin(), kernels.end(), [](const auto& a, const auto& b) { return a.seconds > b.seconds; });
+  kernels.push_back(total);
+  fmt::print("\n{}\n", heading);
+  for (const StepTiming& kernel : kernels) {
+    print_rates(kernel);
+    fmt::print("\n");
+  }
+}
+
+Json to_json(const Summary& summary) {
+  return {{"mean", summary.mean}, {"median", summary.median}, {"min", summary.min}, {"max", summary.max}};
+}
+
+Json to_json(const RunTiming& run, bool sizes_change) {
+  Json json = {{"shapes", Json::object()}, {"repeated_ms", run.repeated_ms}, {"memory_bytes", run.memory_bytes}};
+  for (const auto& [name, shape] : run.shapes) json["shapes"][name] = shape;
+  if (sizes_change) {
+    json["new_ms"] = run.new_ms;
+    json["bind_us"] = run.bind_ms * 1e3;
+  }
+  return json;
+}
+
+Json to_json(const StepTiming& step) {
+  return {{"nodes", step.nodes},      {"kernel", step.kernel}, {"output_shape", step.output_shape},
+          {"ms", step.seconds * 1e3}, {"flops", step.flops},   {"bytes", step.bytes}};
+}
+
+}  // namespace
+
+void print_text(const Timings& timings) {
+  const int threads = timings.options.threads;
+  fmt::print("{} on {} with {} thread{}, loaded in {:.1f} ms\n", timings.model, timings.options.device, threads,
+             threads == 1 ? "" : "s", timings.load_ms);
+  const RunTiming& largest = hungriest_run(timings);
+  fmt::print("{} {}", timings.runs.size(), timings.sizes_change ? "sizes, the largest" : "runs at");
+  for (const auto& [name, shape] : largest.shapes) fmt::print(" {}={}", name, describe(shape));
+  fmt::print(", which needs {:.1f} MiB\n\n", static_cast<double>(largest.memory_bytes) / (1 << 20));
+
+  fmt::print("{:<20}{:>10}{:>10}{:>10}{:>10}\n", "", "mean", "median", "min", "max");
+  if (timings.sizes_change) print_summary("new size (ms)", summarize(timings, &RunTiming::new_ms));
+  print_summary("repeated size (ms)", summarize(timings, &RunTiming::repeated_ms));
+  if (timings.sizes_change) print_summary("bind (µs)", summarize(timings, &RunTiming::bind_ms, 1e3));
+  if (!timings.steps.empty()) print_steps(timings.steps);
+}
+
+void print_json(const Timings& timings) {
+  Json json = {{"model", timings.model},
+               {"device", timings.options.device},
+               {"threads", timings.options.threads},
+               {"load_ms", timings.load_ms},
+               {"repeated_ms", to_json(summarize(timings, &RunTiming::repeated_ms))}};
+  if (timings.sizes_change) {
+    json["new_ms"] = to_json(summarize(timings, &RunTiming::new_ms));
+    json["bind_us"] = to_json(summarize(timings, &RunTiming::bind_ms, 1e3));
+  }
+  for (const RunTiming& run : timings.runs) json["runs"].push_back(to_json(run, timings.sizes_change));
+  for (const StepTiming& step : timings.steps) json["steps"].push_back(to_json(step));
+  // Names in a model need not be UTF-8.
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+}  // namespace anysize::cli
