@@ -1,0 +1,22 @@
+"""Compiles a vision model once and runs it at any input size.
+
+>>> engine = anysize.load("model.onnx")
+>>> outputs = engine.run({"input": image})
+"""
+
+import importlib
+from types import ModuleType
+
+from anysize._core import Error, ModelError, ShapeError, __version__
+from anysize._engine import Engine, TensorInfo, load
+
+__all__ = ["Engine", "Error", "ModelError", "ShapeError", "TensorInfo", "__version__", "load"]
+
+# These import PyTorch and ONNX, which nothing else needs.
+_IMPORTED_ON_FIRST_USE = ("backend", "torch")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _IMPORTED_ON_FIRST_USE:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

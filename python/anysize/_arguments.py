@@ -1,0 +1,63 @@
+"""Checks of arguments, so that a wrong Python type is named as such and never reaches native code."""
+
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from anysize._core import ShapeError
+
+Path: TypeAlias = str | os.PathLike[str]
+Shape: TypeAlias = Sequence[int]
+Profile: TypeAlias = Mapping[str, tuple[Shape, Shape, Shape]]
+
+_T = TypeVar("_T")
+_LONGEST = 2**63 - 1
+
+
+def expect(what: str, value: object, kind: type[_T]) -> _T:
+    if not isinstance(value, kind):
+        raise TypeError(f"{what} must be of type {kind.__name__}, not {type(value).__name__}")
+    return value
+
+
+def as_path(what: str, value: object) -> bytes:
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError(f"{what} must be a path, not {type(value).__name__}")
+    path = os.fsencode(value)
+    if b"\0" in path:
+        raise ValueError(f"{what} holds a null character, which no path can")
+    return path
+
+
+def as_count(what: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{what} must be an integer, not {type(value).__name__}")
+    if not 0 <= value < 2**31:
+        raise ValueError(f"{what} cannot be {value}")
+    return operator.index(value)
+
+
+def as_shape(what: str, value: Any) -> tuple[int, ...]:
+    try:
+        shape = tuple(map(operator.index, value))
+    except TypeError:
+        raise TypeError(f"{what} must be a sequence of integers, such as (1, 3, 480, 640), not {value!r:.80}") from None
+    if not all(0 <= length <= _LONGEST for length in shape):
+        raise ShapeError(f"{what} is {shape}; a length must be from 0 to 2**63 - 1")
+    return shape
+
+
+def as_profiles(value: object) -> list[Profile]:
+    profiles = [value] if isinstance(value, Mapping) else value
+    if not isinstance(profiles, list | tuple) or not all(isinstance(profile, Mapping) for profile in profiles):
+        raise TypeError("profiles must be a list of dicts, each from an input's name to its (min, opt, max) shapes")
+    return [{name: _as_range(name, shapes) for name, shapes in profile.items()} for profile in profiles]
+
+
+def _as_range(name: object, shapes: object) -> tuple[Shape, Shape, Shape]:
+    what = f"the profile of input '{expect('the name in a profile', name, str)}'"
+    if not isinstance(shapes, list | tuple) or len(shapes) != 3:
+        raise TypeError(f"{what} must be three shapes: (min, opt, max)")
+    low, usual, high = (as_shape(f"each shape in {what}", shape) for shape in shapes)
+    return low, usual, high

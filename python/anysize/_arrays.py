@@ -1,0 +1,82 @@
+"""Between the arrays that users hold and the dense ones that the engine reads and writes."""
+
+import functools
+import importlib.util
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize._core import DType, Error, ShapeError, view_dlpack
+
+Array: TypeAlias = NDArray[Any]
+# The array of a bfloat16 holds its bits, as uint16.
+NativeArray: TypeAlias = tuple[str, DType, Array]
+
+_DLPACK_CPU = 1
+_ENGINE_TYPES = {np.dtype(dtype.name): dtype for dtype in DType if dtype is not DType.bfloat16}
+
+
+@functools.cache
+def numpy_type(dtype: DType) -> np.dtype[Any]:
+    if dtype is DType.bfloat16:
+        if not importlib.util.find_spec("ml_dtypes"):
+            raise Error("the model takes or gives bfloat16, which NumPy lacks; `pip install ml_dtypes` adds it")
+        importlib.import_module("ml_dtypes")  # which teaches NumPy the name
+    found: np.dtype[Any] = np.dtype(dtype.name)
+    return found
+
+
+def native_input(name: str, value: object) -> NativeArray:
+    """Copies `value` only if it is strided, unaligned or in the other byte order."""
+    dtype, array = _view(f"input '{name}'", value)
+    if not _is_dense(array):
+        array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+    return name, dtype, array
+
+
+def native_buffer(name: str, value: object) -> NativeArray:
+    dtype, array = _view(f"out['{name}']", value)
+    if not array.flags.writeable:
+        raise ValueError(f"out['{name}'] is read-only")
+    if not _is_dense(array):
+        raise ValueError(f"out['{name}'] must be C-contiguous, aligned and in native byte order, as np.empty makes it")
+    return name, dtype, array
+
+
+def from_native(dtype: DType, array: Array) -> Array:
+    return array.view(numpy_type(dtype)) if dtype is DType.bfloat16 else array
+
+
+def _is_dense(array: Array) -> bool:
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned and array.dtype.isnative
+
+
+def _view(what: str, value: object) -> tuple[DType, Array]:
+    if isinstance(value, np.ndarray | np.generic):
+        array = np.asarray(value)
+        is_bfloat16 = array.dtype.kind == "V" and array.dtype.name == "bfloat16"
+    else:
+        array, is_bfloat16 = _view_foreign(what, value)
+    if is_bfloat16:
+        return DType.bfloat16, array.view(np.uint16)
+    dtype = _ENGINE_TYPES.get(array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="))
+    if dtype is None:
+        raise ShapeError(f"{what} has type {array.dtype}; a model takes real numbers or booleans")
+    return dtype, array
+
+
+def _view_foreign(what: str, value: Any) -> tuple[Array, bool]:
+    kind = type(value).__name__
+    if not hasattr(value, "__dlpack__"):
+        raise TypeError(
+            f"{what} is of type {kind}; it must be a NumPy array, such as np.asarray(value, dtype=np.float32), "
+            "or a tensor that supports DLPack"
+        )
+    if value.__dlpack_device__()[0] != _DLPACK_CPU:
+        raise TypeError(f"{what} is a {kind} on another device; move it to the CPU")
+    try:
+        return view_dlpack(value)
+    except TypeError:
+        raise TypeError(f"{what} is a {kind} that cannot be read as a dense array of numbers") from None

@@ -1,0 +1,172 @@
+"""Loading a model and running it."""
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anysize import _core
+from anysize._arguments import Path, Profile, Shape, as_count, as_path, as_profiles, as_shape, expect
+from anysize._arrays import Array, NativeArray, from_native, native_buffer, native_input, numpy_type
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output. Each length in `shape` is an integer, or a formula such as "ceil(H/2)"."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+
+
+class Engine:
+    """A compiled model, from `load`. It never changes, and any number of threads may use it at once."""
+
+    def __init__(self, native: _core.Engine) -> None:
+        if not isinstance(native, _core.Engine):
+            raise TypeError("an Engine comes from anysize.load(model)")
+        self._native = native
+        self._inputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.inputs()]
+        self._outputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.outputs()]
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        return list(self._inputs)
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        return list(self._outputs)
+
+    @property
+    def device(self) -> str:
+        return self._native.device()
+
+    @property
+    def threads(self) -> int:
+        return self._native.threads()
+
+    def run(
+        self,
+        inputs: Mapping[str, Any] | Any,
+        outputs: Sequence[str] | None = None,
+        out: Mapping[str, Any] | None = None,
+    ) -> dict[str, Array]:
+        """Runs the model and returns its outputs by name. Other threads run meanwhile.
+
+        Args:
+            inputs: NumPy arrays or DLPack tensors by name, or just the array for a model with one input.
+            outputs: The outputs to compute, in the order to return them. By default all, in the model's order.
+            out: Arrays to write some of the outputs into. Each must have its output's type and shape.
+        """
+        arrays = [native_input(name, value) for name, value in self._by_name(inputs, "array")]
+        if out is None:
+            out = {}
+        elif not isinstance(out, Mapping):
+            raise TypeError(f"out must be a dict from an output's name to an array, not {type(out).__name__}")
+        buffers = [native_buffer(expect("a name in out", name, str), value) for name, value in out.items()]
+        if buffers:
+            arrays = _apart_from(buffers, arrays)
+
+        results = self._native.run(arrays, _output_names(outputs), buffers)
+        # Our view of the caller's buffer keeps it alive, which the engine's does not.
+        kept = {name: out[name] if isinstance(out[name], np.ndarray) else from_native(t, a) for name, t, a in buffers}
+        return {name: kept[name] if name in kept else from_native(dtype, array) for name, dtype, array in results}
+
+    def output_shapes(self, shapes: Mapping[str, Shape] | Shape) -> dict[str, tuple[int | None, ...]]:
+        """The outputs' shapes for inputs of these shapes, with None for a length that the data decides.
+
+        Raises the ShapeError that a run would.
+        """
+        return {name: tuple(shape) for name, shape in self._native.output_shapes(self._shapes(shapes))}
+
+    def memory_needed(self, shapes: Mapping[str, Shape] | Shape) -> int:
+        """Bytes of working memory and outputs for one run, without the weights or tensors that the data sizes."""
+        return self._native.memory_needed(self._shapes(shapes))
+
+    def release_memory(self) -> None:
+        """Gives back the working memory that is kept between runs."""
+        self._native.release_memory()
+
+    def save(self, path: Path) -> None:
+        """Writes an engine file. On failure, a file already at `path` is left as it was."""
+        self._native.save(as_path("path", path))
+
+    def __repr__(self) -> str:
+        def listed(infos: list[TensorInfo]) -> str:
+            return ", ".join(f"{info.name}: {info.dtype}[{', '.join(map(str, info.shape))}]" for info in infos)
+
+        return f"<anysize.Engine ({listed(self._inputs)}) -> ({listed(self._outputs)})>"
+
+    def _by_name(self, values: object, kind: str) -> list[tuple[str, object]]:
+        if isinstance(values, Mapping):
+            return [(expect("an input's name", name, str), value) for name, value in values.items()]
+        if len(self._inputs) != 1:
+            names = [info.name for info in self._inputs]
+            raise _core.ShapeError(f"the model has the inputs {names}; give a dict from each name to its {kind}")
+        return [(self._inputs[0].name, values)]
+
+    def _shapes(self, shapes: object) -> list[tuple[str, Shape]]:
+        return [(name, as_shape(f"the shape of '{name}'", shape)) for name, shape in self._by_name(shapes, "shape")]
+
+
+def load(
+    model: Path | bytes | bytearray | memoryview,
+    device: str = "cpu",
+    threads: int | None = None,
+    *,
+    precision: str = "fp32",
+    match: str | None = None,
+    profiles: Sequence[Profile] | Profile | None = None,
+    winograd: bool | None = None,
+) -> Engine:
+    """Compiles an ONNX model or an engine file, given as a path or as its bytes.
+
+    `match`, `profiles` and `winograd` default to what an engine file was built with.
+
+    Args:
+        model: The file, or its content.
+        device: Where to run.
+        threads: How many one run uses. By default, as many as this process may use.
+        precision: The arithmetic of float32 models.
+        match: Whose Resize arithmetic to follow: "onnxruntime" (the default), "onnx" or "pytorch".
+        profiles: Dicts from an input's name to its (min, opt, max) shapes. A run must then fit one of them.
+        winograd: False makes every convolution direct, which is slower and rounds a little less.
+    """
+    options = _core.Options(
+        expect("device", device, str),
+        expect("precision", precision, str),
+        0 if threads is None else as_count("threads", threads),
+        None if match is None else expect("match", match, str),
+        None if profiles is None else as_profiles(profiles),
+        None if winograd is None else expect("winograd", winograd, bool),
+    )
+    if isinstance(model, bytes | bytearray | memoryview):
+        return Engine(_core.Engine.load_bytes(bytes(model), options))
+    if isinstance(model, str | os.PathLike):
+        return Engine(_core.Engine.load_file(as_path("model", model), options))
+    hint = "; give model.SerializeToString()" if hasattr(model, "SerializeToString") else ""
+    raise TypeError(f"model must be a path or bytes, not {type(model).__name__}{hint}")
+
+
+def _output_names(outputs: object) -> list[str]:
+    if outputs is None:
+        return []
+    if isinstance(outputs, str) or not isinstance(outputs, Sequence):
+        raise TypeError(f"outputs must be a list of names, not {type(outputs).__name__}")
+    if not outputs:
+        raise ValueError("outputs is empty; leave it out to get them all")
+    return [expect("each name in outputs", name, str) for name in outputs]
+
+
+def _apart_from(buffers: list[NativeArray], inputs: list[NativeArray]) -> list[NativeArray]:
+    """Copies the inputs that a run would overwrite while it still reads them."""
+    for (first, _, a), (second, _, b) in itertools.combinations(buffers, 2):
+        if np.may_share_memory(a, b):
+            raise ValueError(f"out['{first}'] and out['{second}'] overlap")
+    return [
+        (name, dtype, array.copy() if any(np.may_share_memory(array, buffer) for _, _, buffer in buffers) else array)
+        for name, dtype, array in inputs
+    ]

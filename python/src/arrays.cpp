@@ -1,0 +1,72 @@
+#include <nanobind/stl/pair.h>
+
+#include <vector>
+
+#include "bindings.h"
+
+namespace anysize::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+nb::dlpack::dtype dlpack_type(Code code, size_t bytes) {
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * bytes), 1};
+}
+
+Code numpy_code(DType dtype) {
+  switch (dtype) {
+    case DType::float16:
+    case DType::float32:
+    case DType::float64: return Code::Float;
+    case DType::int8:
+    case DType::int16:
+    case DType::int32:
+    case DType::int64: return Code::Int;
+    case DType::boolean: return Code::Bool;
+    default: return Code::UInt;
+  }
+}
+
+/// A NumPy view of another library's array, and whether its uint16 elements are really bfloat16.
+template <class... Access>
+std::pair<nb::object, bool> view_dlpack(const nb::ndarray<nb::device::cpu, Access...>& array) {
+  using Source = nb::ndarray<nb::device::cpu, Access...>;
+  const bool is_bfloat16 = array.dtype() == dlpack_type(Code::Bfloat, 2);
+  const std::vector<size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  const nb::capsule owner(new Source(array), [](void* held) noexcept { delete static_cast<Source*>(held); });
+  nb::ndarray<nb::numpy, Access...> view(array.data(), shape.size(), shape.data(), owner, array.stride_ptr(),
+                                         is_bfloat16 ? dlpack_type(Code::UInt, 2) : array.dtype());
+  return {view.cast(nb::rv_policy::reference), is_bfloat16};
+}
+
+}  // namespace
+
+Tensor borrow_tensor(DType dtype, const DenseArray& array) {
+  if (array.itemsize() != size_of(dtype)) throw nb::type_error("an array's elements are not of the stated type");
+  const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  return Tensor::borrow(dtype, shape, const_cast<void*>(array.data()));
+}
+
+nb::object to_numpy(const Tensor& tensor) {
+  auto* held = new Tensor(tensor);
+  const nb::capsule owner(held, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  // An empty tensor may have no memory, and NumPy wants an address all the same.
+  void* data = held->data() ? held->data() : held;
+  nb::ndarray<nb::numpy> array(data, shape.size(), shape.data(), owner, nullptr,
+                               dlpack_type(numpy_code(tensor.dtype()), size_of(tensor.dtype())));
+  return array.cast(nb::rv_policy::reference);
+}
+
+void bind_arrays(nb::module_& module) {
+  nb::enum_<DType> dtypes(module, "DType");
+  for (const DType dtype :
+       {DType::float32, DType::float64, DType::float16, DType::bfloat16, DType::boolean, DType::uint8, DType::uint16,
+        DType::uint32, DType::uint64, DType::int8, DType::int16, DType::int32, DType::int64}) {
+    dtypes.value(std::string(name_of(dtype)).c_str(), dtype);
+  }
+  module.def("view_dlpack", view_dlpack<>, nb::arg("array").noconvert());
+  module.def("view_dlpack", view_dlpack<nb::ro>, nb::arg("array").noconvert());
+}
+
+}  // namespace anysize::python

@@ -1,0 +1,28 @@
+// The native half of the Python package. It trusts its caller: python/anysize checks and converts what users give.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include "anysize/tensor.h"
+
+namespace anysize::python {
+
+namespace nb = nanobind;
+
+/// NumPy cannot hand over bfloat16, so an array travels with its true type, and bfloat16 travels as uint16.
+using DenseArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+
+/// A tensor over the array's memory. The array must outlive it.
+Tensor borrow_tensor(DType dtype, const DenseArray& array);
+
+/// An array over the tensor's memory, which it keeps alive.
+nb::object to_numpy(const Tensor& tensor);
+
+/// A str, also from a name in a model that is not UTF-8.
+nb::object to_str(std::string_view text);
+
+void bind_arrays(nb::module_& module);
+void bind_engine(nb::module_& module);
+
+}  // namespace anysize::python

@@ -1,0 +1,106 @@
+#include "anysize/engine.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+
+namespace anysize::python {
+namespace {
+
+using NamedArrays = std::vector<std::tuple<std::string, DType, DenseArray>>;
+using ProfileTuples = std::vector<std::map<std::string, std::tuple<Shape, Shape, Shape>>>;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+std::vector<Profile> to_profiles(const ProfileTuples& tuples) {
+  std::vector<Profile> profiles;
+  for (const auto& ranges : tuples) {
+    Profile& profile = profiles.emplace_back();
+    for (const auto& [name, range] : ranges) profile[name] = std::make_from_tuple<ShapeRange>(range);
+  }
+  return profiles;
+}
+
+Options make_options(const std::string& device, const std::string& precision, int threads,
+                     const std::optional<std::string>& match, const std::optional<ProfileTuples>& profiles,
+                     std::optional<bool> winograd) {
+  Options options{.device = device, .precision = precision, .threads = threads, .winograd = winograd};
+  if (match) options.match = parse_match(*match);
+  if (profiles) options.profiles = to_profiles(*profiles);
+  return options;
+}
+
+Engine load_file(const nb::bytes& path, const Options& options) {
+  const std::string name(path.c_str(), path.size());
+  const nb::gil_scoped_release released;
+  return Engine::load(name, options);
+}
+
+Engine load_bytes(const nb::bytes& content, const Options& options) {
+  const std::span bytes(static_cast<const std::byte*>(content.data()), content.size());
+  const nb::gil_scoped_release released;
+  return Engine::load(bytes, options);
+}
+
+void save(const Engine& engine, const nb::bytes& path) {
+  const std::string name(path.c_str(), path.size());
+  const nb::gil_scoped_release released;
+  engine.save(name);
+}
+
+nb::list describe(const std::vector<TensorInfo>& infos) {
+  nb::list described;
+  for (const TensorInfo& info : infos) described.append(nb::make_tuple(to_str(info.name), info.dtype, info.shape));
+  return described;
+}
+
+Named<Tensor> borrow_all(const NamedArrays& arrays) {
+  Named<Tensor> tensors;
+  for (const auto& [name, dtype, array] : arrays) tensors.emplace_back(name, borrow_tensor(dtype, array));
+  return tensors;
+}
+
+nb::list run(const Engine& engine, const NamedArrays& inputs, std::vector<std::string> outputs,
+             const NamedArrays& out) {
+  const Named<Tensor> tensors = borrow_all(inputs);
+  const RunOptions options{std::move(outputs), borrow_all(out)};
+  Named<Tensor> results;
+  {
+    const nb::gil_scoped_release released;
+    results = engine.run(tensors, options);
+  }
+  nb::list arrays;
+  for (const auto& [name, tensor] : results) {
+    arrays.append(nb::make_tuple(to_str(name), tensor.dtype(), to_numpy(tensor)));
+  }
+  return arrays;
+}
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+  using namespace nb::literals;
+  nb::class_<Options>(module, "Options")
+      .def(nb::new_(&make_options), "device"_a, "precision"_a, "threads"_a, "match"_a.none(), "profiles"_a.none(),
+           "winograd"_a.none());
+
+  nb::class_<Engine>(module, "Engine")
+      .def_static("load_file", load_file)
+      .def_static("load_bytes", load_bytes)
+      .def("save", save)
+      .def("inputs", [](const Engine& engine) { return describe(engine.inputs()); })
+      .def("outputs", [](const Engine& engine) { return describe(engine.outputs()); })
+      .def("device", [](const Engine& engine) { return engine.options().device; })
+      .def("threads", [](const Engine& engine) { return engine.options().threads; })
+      .def("output_shapes", &Engine::output_shapes, WithoutGil())
+      .def("memory_needed", &Engine::memory_needed, WithoutGil())
+      .def("release_memory", &Engine::release_memory, WithoutGil())
+      .def("run", run);
+}
+
+}  // namespace anysize::python
