@@ -1,0 +1,37 @@
+"""Each folder of the C++ source includes only those before it."""
+
+import re
+
+import pytest
+
+from tests.support.data import ROOT
+
+LAYERS = ["base", "shape", "graph", "ops", "onnx", "passes", "runtime", "cpu", "diagnose", "api"]
+OPEN_TO_ALL = {"anysize/error.h", "anysize/options.h", "anysize/tensor.h"}
+
+
+def includes(folder):
+    """(file, header) for each of the project's headers that is included by its path."""
+    for file in sorted((ROOT / folder).rglob("*")):
+        if file.suffix in {".h", ".cpp", ".inc"}:
+            for header in re.findall(r'^\s*#\s*include\s*["<]([^">]+/[^">]+)', file.read_text(), re.MULTILINE):
+                if header.split("/")[0] in {*LAYERS, "anysize", "src", ".."}:
+                    yield file.relative_to(ROOT).as_posix(), header
+
+
+def test_every_folder_has_a_place_in_the_order():
+    assert {folder.name for folder in (ROOT / "src").iterdir() if folder.is_dir()} <= set(LAYERS)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_includes_only_those_before_it(layer):
+    allowed = set(LAYERS[: LAYERS.index(layer) + 1]) | ({"anysize"} if layer == "api" else set())
+    found = includes(f"src/{layer}")
+    assert [pair for pair in found if pair[1] not in OPEN_TO_ALL and pair[1].split("/")[0] not in allowed] == []
+
+
+@pytest.mark.parametrize("folder", ["include", "cli", "python"])
+def test_clients_include_only_public_headers(folder):
+    found = list(includes(folder))
+    assert found
+    assert [pair for pair in found if not pair[1].startswith("anysize/")] == []

@@ -1,0 +1,1 @@
+"""What the tests share: the definition of "matches", small models, other people's data, and the command."""

@@ -1,0 +1,62 @@
+"""What it means for two results to match, and the oracle that most tests compare with."""
+
+import os
+
+import numpy as np
+import onnxruntime
+
+
+def mismatch(got, want):
+    """Why `got` does not match `want`, or None.
+
+    Floats match when the shapes are equal and |got - want| <= 1e-4 |want| + 1e-6 sqrt(n) in the Euclidean norm. The
+    second term is for maps that are nearly all zero. NaN, infinities, integers and booleans must be equal.
+    """
+    got, want = np.asarray(got), np.asarray(want)
+    if got.shape != want.shape or got.dtype != want.dtype:
+        return f"got {got.dtype}{list(got.shape)}, want {want.dtype}{list(want.shape)}"
+    if want.dtype.kind in "biu":
+        wrong = np.count_nonzero(got != want)
+        return f"{wrong} of {want.size} values differ" if wrong else None
+
+    got, want = got.astype(np.float64), want.astype(np.float64)
+    finite = np.isfinite(want)
+    if not finite.all():
+        if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
+            return "NaN or infinities differ"
+        got, want = got[finite], want[finite]
+    error = np.sqrt(np.sum(np.square(got - want)))
+    allowed = 1e-4 * np.sqrt(np.sum(np.square(want))) + 1e-6 * np.sqrt(want.size)
+    return None if error <= allowed else f"the error's norm is {error:.3g}, and {allowed:.3g} is allowed"
+
+
+def assert_matches(got, want):
+    """Takes two arrays, or two dicts of arrays, which must then have the same names in the same order."""
+    __tracebackhide__ = True
+    if not isinstance(want, dict):
+        got, want = {"result": got}, {"result": want}
+    assert list(got) == list(want)
+    faults = [f"{name}: {why}" for name in want if (why := mismatch(got[name], want[name]))]
+    assert not faults, "; ".join(faults)
+
+
+class OnnxRuntime:
+    """ONNX Runtime on a path, bytes or ModelProto, with the same `run` as an engine."""
+
+    def __init__(self, model, optimize=True):
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        if not optimize:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if hasattr(model, "SerializeToString"):
+            model = model.SerializeToString()
+        source = model if isinstance(model, bytes) else os.fspath(model)
+        self.session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+    def run(self, inputs):
+        if not isinstance(inputs, dict):
+            (only,) = self.session.get_inputs()
+            inputs = {only.name: inputs}
+        names = [output.name for output in self.session.get_outputs()]
+        return dict(zip(names, self.session.run(names, inputs), strict=True))
