@@ -1,0 +1,65 @@
+#include "ops/parameters.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/convert.h"
+#include "base/dtype.h"
+#include "base/fail.h"
+
+namespace anysize {
+
+std::optional<std::vector<int64_t>> listed_axes(const Operands& inputs, int64_t index, int64_t default_count) {
+  std::optional<std::vector<int64_t>> axes;
+  if (inputs.has_input(index)) {
+    axes = inputs.constant_ints(index);
+  } else {
+    if (default_count > inputs.rank(0)) fail("it names {} axes of {}", default_count, to_string(inputs.shape(0)));
+    axes.emplace(default_count);
+    std::iota(axes->begin(), axes->end(), 0);
+  }
+  return axes ? std::optional(normalize_axes(*axes, inputs.rank(0))) : std::nullopt;
+}
+
+Dims unknown_along(Inference& node, const std::optional<std::vector<int64_t>>& axes) {
+  if (!axes) return node.unknown_shape(node.rank(0));
+  Dims shape = node.shape(0);
+  for (const int64_t axis : *axes) shape[axis] = node.unknown_length();
+  return shape;
+}
+
+void expect_size(const Operands& inputs, int64_t index, int64_t size) {
+  if (product(inputs.shape(index)) == size) return;
+  fail("input {} is {}; it must have {} element{}", index, to_string(inputs.shape(index)), size, size == 1 ? "" : "s");
+}
+
+void expect_indices(const Operands& inputs, int64_t index) {
+  const DType dtype = inputs.dtype(index);
+  if (!is_integer(dtype)) fail("input {} is {}; it must be of integers", index, name_of(dtype));
+}
+
+std::optional<Expr> single_int(const Operands& inputs, int64_t index) {
+  const auto values = inputs.ints(index);
+  if (!values) return std::nullopt;
+  expect_size(inputs, index, 1);
+  return values->front();
+}
+
+void require_in_range(Inference& node, int64_t index, Expr length) {
+  expect_indices(node, index);
+  const Fact& indices = node.input(index);
+  std::vector<Expr> extremes;
+  if (!indices.constant) {
+    extremes = node.ints(index).value_or(Dims{});
+  } else if (indices.constant.size() > 0) {
+    const std::vector<int64_t> values = read_as<int64_t>(indices.constant);
+    const auto [lowest, highest] = std::minmax_element(values.begin(), values.end());
+    extremes = {*highest, *lowest};
+  }
+  for (const Expr place : extremes) {
+    node.require(both(less(place, length), less_equal(-length, place)), "uses index {} where the {size} is {}",
+                 {place, length});
+  }
+}
+
+}  // namespace anysize
