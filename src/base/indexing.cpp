@@ -8,13 +8,26 @@
 namespace anysize {
 namespace {
 
+/// A length and its two strides.
+struct BoxAxis {
+  int64_t length;
+  int64_t from;
+  int64_t to;
+};
+
 template <int64_t Bytes>
-void copy_line(int64_t count, const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride) {
-  if (from_stride == 1 && to_stride == 1) {
-    std::memcpy(to, from, count * Bytes);
-    return;
+void copy_axes(std::span<const BoxAxis> axes, const std::byte* from, std::byte* to) {
+  const BoxAxis axis = axes.front();
+  if (axes.size() > 1) {
+    for (int64_t i = 0; i < axis.length; ++i) {
+      copy_axes<Bytes>(axes.subspan(1), from + i * axis.from * Bytes, to + i * axis.to * Bytes);
+    }
+  } else if (axis.from == 1 && axis.to == 1) {
+    std::memcpy(to, from, axis.length * Bytes);
+  } else {
+    for (int64_t i = 0; i < axis.length; ++i)
+      std::memcpy(to + i * axis.to * Bytes, from + i * axis.from * Bytes, Bytes);
   }
-  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_stride * Bytes, from + i * from_stride * Bytes, Bytes);
 }
 
 }  // namespace
@@ -47,17 +60,22 @@ Shape broadcast_strides(std::span<const int64_t> shape, int64_t rank) {
 
 void copy_box(std::span<const int64_t> shape, std::size_t element_bytes, const void* from,
               std::span<const int64_t> from_strides, void* to, std::span<const int64_t> to_strides) {
-  const auto bytes = static_cast<int64_t>(element_bytes);
-  if (shape.empty()) {
-    std::memcpy(to, from, bytes);
-    return;
-  }
   if (element_count(shape) == 0) return;
-  const auto copy = bytes == 1 ? copy_line<1> : bytes == 2 ? copy_line<2> : bytes == 4 ? copy_line<4> : copy_line<8>;
-  for_each_index(shape.first(shape.size() - 1), [&](const Shape& line, int64_t /*position*/) {
-    copy(shape.back(), static_cast<const std::byte*>(from) + offset_of(line, from_strides) * bytes, from_strides.back(),
-         static_cast<std::byte*>(to) + offset_of(line, to_strides) * bytes, to_strides.back());
-  });
+  const auto bytes = static_cast<int64_t>(element_bytes);
+  // Axes that run on into the next are merged, so that lines are as long as they can be.
+  std::vector<BoxAxis> axes = {{1, 1, 1}};
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const BoxAxis next = {shape[axis], from_strides[axis], to_strides[axis]};
+    if (next.length == 1) continue;
+    BoxAxis& last = axes.back();
+    if (last.length == 1 || (last.from == next.from * next.length && last.to == next.to * next.length)) {
+      last = {last.length * next.length, next.from, next.to};
+    } else {
+      axes.push_back(next);
+    }
+  }
+  const auto copy = bytes == 1 ? copy_axes<1> : bytes == 2 ? copy_axes<2> : bytes == 4 ? copy_axes<4> : copy_axes<8>;
+  copy(axes, static_cast<const std::byte*>(from), static_cast<std::byte*>(to));
 }
 
 }  // namespace anysize
