@@ -10,3 +10,5 @@ target_include_directories(anysize_base PUBLIC ${PROJECT_SOURCE_DIR}/include ${P
 add_layer(shape anysize_base)
 add_layer(graph anysize_shape)
 add_layer(ops anysize_graph)
+add_layer(onnx anysize_ops protozero::protozero xxHash::xxhash)
+add_layer(runtime anysize_onnx)

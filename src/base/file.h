@@ -1,0 +1,69 @@
+// Files: reading at any place, and writing so that a failure leaves the earlier file whole.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace anysize {
+
+using Bytes = std::span<const std::byte>;
+
+inline Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+inline std::string_view text_of(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
+
+/// A regular file. It stays readable after its name is removed or given to another file. Threads may share it.
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  const std::string& path() const { return path_; }
+  /// When it was opened.
+  std::size_t size() const { return size_; }
+  /// Whether its size or the time of its last write differ from when it was opened.
+  bool was_written() const;
+
+  /// Fills `into`, or returns false because the file ends sooner.
+  [[nodiscard]] bool read(std::size_t offset, std::span<std::byte> into) const;
+
+  /// All `size()` bytes, mapped for as long as the pointer lives. Only the pages that are touched are read.
+  std::shared_ptr<const std::byte> map() const;
+
+ private:
+  std::string path_;
+  int descriptor_ = -1;
+  std::size_t size_ = 0;
+  std::int64_t written_at_ = 0;
+};
+
+/// A file that appears under its name, complete, at `commit`. Without a commit it leaves nothing behind.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  std::size_t size() const { return size_; }
+  void append(Bytes bytes) { write(size_, bytes); }
+  void write(std::size_t offset, Bytes bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void fail_to_write() const;
+
+  std::string path_;
+  /// Where `path_` leads, if it is a link.
+  std::string target_;
+  std::string temporary_;
+  int descriptor_ = -1;
+  std::size_t size_ = 0;
+};
+
+}  // namespace anysize

@@ -1,0 +1,59 @@
+#include "runtime/model_source.h"
+
+#include "base/fail.h"
+#include "onnx/external_data.h"
+#include "onnx/import.h"
+#include "runtime/engine_file.h"
+
+namespace anysize {
+namespace {
+
+/// `subject` is what messages call the file.
+ModelSource load(const onnx::Blob& file, const std::string& subject, const onnx::Locator& locate) {
+  EngineFile content;
+  try {
+    content = is_engine_file(file) ? read_engine_file(file) : EngineFile{onnx::parse(file)};
+  } catch (const ModelError& complaint) {
+    fail("{} {}", subject, complaint.what());
+  }
+  try {
+    onnx::attach_external_data(content.model, locate);
+  } catch (const ModelError& error) {
+    fail("{}: {}", subject, error.what());
+  }
+  return ModelSource(std::move(content.model), std::move(content.options));
+}
+
+}  // namespace
+
+ModelSource::ModelSource(onnx::ModelProto proto, Options stored_options)
+    : proto_(std::make_shared<onnx::ModelProto>(std::move(proto))), stored_options_(std::move(stored_options)) {}
+
+ModelSource ModelSource::open(const std::string& path) {
+  try {
+    return load(onnx::Blob::of_file(path), "'" + path + "'", onnx::files_beside(path));
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error& error) {
+    throw ModelError(error.what());
+  }
+}
+
+ModelSource ModelSource::from_bytes(std::span<const std::byte> bytes) {
+  return load(onnx::Blob(std::string(text_of(bytes))), "the model", [](const std::string& location) -> onnx::Blob {
+    fail("its weights are in a second file, '{}'. Load the model by its path, so that they can be found", location);
+  });
+}
+
+Model ModelSource::read(Match match) const {
+  std::string producer = proto_->producer_name;
+  if (!proto_->producer_version.empty()) producer += " " + proto_->producer_version;
+  return {
+      onnx::import_graph(*proto_, match), proto_->opsets, producer, {proto_->metadata.begin(), proto_->metadata.end()}};
+}
+
+void ModelSource::save(const std::string& path, const Options& options) const {
+  write_engine_file(path, {*proto_, options});
+}
+
+}  // namespace anysize
