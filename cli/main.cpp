@@ -56,7 +56,7 @@ void add_bench(CLI::App& app, int& exit_code) {
   add_repeated(*command, "--shape", "NAME=SHAPE", flags->shapes, "One input's shape, such as input=1x3x480x640");
   add_repeated(*command, "--input", "NAME=FILE", flags->inputs, "One input's array, in place of random values");
   command->add_option("--sizes", flags->sizes, "Draw each free side from this range, never the same size twice")
-      ->type_name("LO..HI");
+      ->type_name("LO..HI[:STEP]");
   command->add_option("--runs", flags->runs, "How many sizes, or runs at one size (default: 20)")
       ->check(CLI::Range(1, 1'000'000).description(""));
   command->add_flag("--per-op", flags->per_op, "Show each step's kernel, time, GFLOP/s and GB/s");

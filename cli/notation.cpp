@@ -77,13 +77,15 @@ std::vector<Profile> parse_profiles(const std::vector<std::string>& flags) {
 }
 
 SideRange parse_sides(std::string_view text) {
-  const auto parts = split(text, "..");
+  const size_t colon = text.find(':');
+  const auto step = colon == std::string_view::npos ? 1 : parse_length(text.substr(colon + 1));
+  const auto parts = split(text.substr(0, colon), "..");
   const auto low = parse_length(parts.front());
   const auto high = parse_length(parts.back());
-  if (parts.size() != 2 || !low || !high || *low < 1 || *low > *high) {
-    fail<UsageError>("'{}' is not a range of sizes; write one like 256..1024", text);
+  if (parts.size() != 2 || !low || !high || !step || *step < 1 || *low < 1 || *low > *high) {
+    fail<UsageError>("'{}' is not a range of sizes; write one like 256..1024, or 256..1024:32 for steps of 32", text);
   }
-  return {*low, *high};
+  return {*low, *high, *step};
 }
 
 std::string describe(const Shape& shape) { return shape.empty() ? "scalar" : fmt::format("{}", fmt::join(shape, "x")); }

@@ -21,9 +21,10 @@ std::vector<Profile> parse_profiles(const std::vector<std::string>& flags);
 struct SideRange {
   std::int64_t low = 0;
   std::int64_t high = 0;
+  std::int64_t step = 1;
 };
 
-/// "256..1024"
+/// "256..1024", or with a step "256..1024:32"
 SideRange parse_sides(std::string_view text);
 
 std::string describe(const Shape& shape);

@@ -127,6 +127,7 @@ void print_json(const Timings& timings) {
     json["new_ms"] = to_json(summarize(timings, &RunTiming::new_ms));
     json["bind_us"] = to_json(summarize(timings, &RunTiming::bind_ms, 1e3));
   }
+  for (const TensorInfo& input : timings.inputs) json["dtypes"][input.name] = name_of(input.dtype);
   for (const RunTiming& run : timings.runs) json["runs"].push_back(to_json(run, timings.sizes_change));
   for (const StepTiming& step : timings.steps) json["steps"].push_back(to_json(step));
   // Names in a model need not be UTF-8.

@@ -20,6 +20,7 @@ struct RunTiming {
 struct Timings {
   std::string model;
   Options options;
+  std::vector<TensorInfo> inputs;
   double load_ms = 0;
   /// False where every run had the same shapes; then only `repeated_ms` means anything.
   bool sizes_change = false;

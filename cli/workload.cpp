@@ -77,8 +77,9 @@ bool takes(const Engine& engine, const Named<Shape>& shapes) {
 Shape promising_lengths(const Engine& engine, const ShapeForm& form, SideRange sides) {
   Shape all;
   Shape good_as_squares;
-  for (int64_t step = 0; step <= std::min(sides.high - sides.low, longest_scan); ++step) {
-    all.push_back(sides.low + step);
+  const int64_t last = (sides.high - sides.low) / sides.step;
+  for (int64_t i = 0; i <= last; i += last / longest_scan + 1) {
+    all.push_back(sides.low + i * sides.step);
     if (takes(engine, form.filled(Shape(form.blanks(), all.back())))) good_as_squares.push_back(all.back());
   }
   return good_as_squares.empty() ? all : good_as_squares;

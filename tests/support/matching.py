@@ -4,9 +4,10 @@ import os
 
 import numpy as np
 import onnxruntime
+from numpy.typing import ArrayLike
 
 
-def mismatch(got, want):
+def mismatch(got: ArrayLike, want: ArrayLike) -> str | None:
     """Why `got` does not match `want`, or None.
 
     Floats match when the shapes are equal and |got - want| <= 1e-4 |want| + 1e-6 sqrt(n) in the Euclidean norm. The

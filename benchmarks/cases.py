@@ -1,0 +1,125 @@
+"""The models to time, their files, and their sizes."""
+
+import argparse
+import importlib.util
+import json
+import math
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import BUILD, ROOT
+from benchmarks.worker import RuntimeFailure, Size
+
+SUITE = ["craft", "skip_unet", "lraspp", "ppocrv4_det_dynamic", "mobilenet_v2", "resnet50", "longest_side"]
+# Trained models under ANYSIZE_TEST_DATA, and the sides that their users give them.
+_REAL_SIDES = {"ppocrv4_det_dynamic": "320..960:32", "yunet_n_dynamic": "320..960:32"}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    path: Path
+    sides: str | None  # as `anysize bench --sizes` takes them; None leaves the choice to it
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What `anysize bench` tells of a model."""
+
+    sizes: list[Size]  # that the model takes; all alike if its size is fixed
+    flops_per_element: float  # of the operators as the model writes them, for each input element
+    bind_us: float | None
+
+
+def add_arguments(parser: argparse.ArgumentParser, default: list[str]) -> None:
+    parser.add_argument("names", nargs="*", default=default, metavar="MODEL", help="names in the zoo, or ONNX files")
+    parser.add_argument("--models", type=Path, default=BUILD / "models", help="where exports and conversions are kept")
+    parser.add_argument("--sides", metavar="LO..HI[:STEP]", help="default: the zoo's range, or 224..512")
+    parser.add_argument("--threads", type=int, default=2)
+
+
+def find_cases(arguments: argparse.Namespace) -> list[Case]:
+    arguments.models.mkdir(parents=True, exist_ok=True)
+    cases = [_find(name, arguments.models) for name in arguments.names]
+    return [Case(case.name, case.path, arguments.sides or case.sides) for case in cases if case]
+
+
+def elements(size: Size) -> int:
+    return sum(math.prod(shape) for _, shape in size.values())
+
+
+def survey(case: Case, count: int, threads: int) -> Survey:
+    command = [str(BUILD / "bin/anysize"), "bench", str(case.path), "--per-op", "--json"]
+    command += ["--runs", str(count), "--threads", str(threads), *(["--sizes", case.sides] if case.sides else [])]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeFailure(done.stderr.strip() or f"anysize bench ended with status {done.returncode}")
+    report = json.loads(done.stdout)
+    sizes = [
+        {name: (dtype, tuple(run["shapes"][name])) for name, dtype in report["dtypes"].items()}
+        for run in report["runs"]
+    ]
+    flops = sum(step["flops"] for step in report.get("steps", [])) * len(sizes)
+    return Survey(sizes, flops / sum(map(elements, sizes)), report.get("bind_us", {}).get("median"))
+
+
+def ncnn_model(case: Case, small: Size, large: Size, folder: Path) -> Path:
+    """The model as pnnx converts it. Given two sizes, pnnx keeps free the axes in which they differ."""
+    status = case.path.stat()
+    key = zlib.crc32(f"{status.st_size} {status.st_mtime_ns}".encode())
+    param = folder.resolve() / f"{case.name}-{key:08x}.ncnn.param"
+    refusal = param.with_suffix(".refused")
+    if not param.exists() and not refusal.exists() and not _convert(case.path, small, large, param):
+        refusal.touch()
+    if refusal.exists():
+        raise RuntimeFailure("pnnx cannot convert it")
+    return param
+
+
+def _convert(model: Path, small: Size, large: Size, param: Path) -> bool:
+    package = importlib.util.find_spec("pnnx")  # importing it would import PyTorch
+    if not package or not package.origin:
+        raise RuntimeFailure("pnnx is not installed")
+    command = [str(Path(package.origin).with_name("pnnx")), "model.onnx", "fp16=0"]
+    for flag, size in [("inputshape", small), ("inputshape2", large)][: 1 if small == large else 2]:
+        command.append(f"{flag}=" + ",".join(str(list(shape)).replace(" ", "") for _, shape in size.values()))
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "model.onnx").symlink_to(model.resolve())
+        if subprocess.run(command, cwd=scratch, capture_output=True, check=False).returncode:
+            return False
+        shutil.move(Path(scratch, "model.ncnn.bin"), param.with_suffix(".bin"))
+        shutil.move(Path(scratch, "model.ncnn.param"), param)
+    return True
+
+
+def _find(name: str, folder: Path) -> Case | None:
+    if Path(name).is_file():
+        return Case(Path(name).stem, Path(name), None)
+    if name in _REAL_SIDES:
+        if data := os.environ.get("ANYSIZE_TEST_DATA"):
+            return Case(name, Path(data, f"models/real/{name}.onnx"), _REAL_SIDES[name])
+        print(f"{name}: skipped, since ANYSIZE_TEST_DATA is unset", file=sys.stderr)
+        return None
+    sides = _zoo_sides(folder)
+    if name not in sides:
+        sys.exit(f"'{name}' is neither a file nor one of {', '.join([*sides, *_REAL_SIDES])}")
+    path = folder / f"{name}.onnx"
+    if not path.exists():
+        subprocess.run([sys.executable, ROOT / "models/zoo.py", folder, name], check=True)
+    return Case(name, path, "{}..{}".format(*sides[name]))
+
+
+def _zoo_sides(folder: Path) -> dict[str, list[int]]:
+    """Kept beside the exports, so that timing them needs no PyTorch."""
+    kept = folder / "sides.json"
+    if not kept.exists():
+        program = "import json, zoo; print(json.dumps({name: entry.sides for name, entry in zoo.ZOO.items()}))"
+        kept.write_bytes(subprocess.check_output([sys.executable, "-c", program], cwd=ROOT / "models"))
+    sides: dict[str, list[int]] = json.loads(kept.read_text())
+    return sides
