@@ -25,3 +25,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 gives these falsely, inside its own std::string and std::optional.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
+
+if(ANYSIZE_SANITIZE)
+  # Optimising instrumented code takes longer than running the tests without it.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0")
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
