@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks import BUILD, ROOT
@@ -26,6 +26,7 @@ class Case:
     name: str
     path: Path
     sides: str | None  # as `anysize bench --sizes` takes them; None leaves the choice to it
+    in_zoo: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser, default: list[str]) -> None:
 def find_cases(arguments: argparse.Namespace) -> list[Case]:
     arguments.models.mkdir(parents=True, exist_ok=True)
     cases = [_find(name, arguments.models) for name in arguments.names]
-    return [Case(case.name, case.path, arguments.sides or case.sides) for case in cases if case]
+    return [replace(case, sides=arguments.sides or case.sides) for case in cases if case]
 
 
 def elements(size: Size) -> int:
@@ -75,22 +76,28 @@ def ncnn_model(case: Case, small: Size, large: Size, folder: Path) -> Path:
     key = zlib.crc32(f"{status.st_size} {status.st_mtime_ns}".encode())
     param = folder.resolve() / f"{case.name}-{key:08x}.ncnn.param"
     refusal = param.with_suffix(".refused")
-    if not param.exists() and not refusal.exists() and not _convert(case.path, small, large, param):
+    if not param.exists() and not refusal.exists() and not _convert(case, small, large, param):
         refusal.touch()
     if refusal.exists():
         raise RuntimeFailure("pnnx cannot convert it")
     return param
 
 
-def _convert(model: Path, small: Size, large: Size, param: Path) -> bool:
+def _convert(case: Case, small: Size, large: Size, param: Path) -> bool:
     package = importlib.util.find_spec("pnnx")  # importing it would import PyTorch
     if not package or not package.origin:
         raise RuntimeFailure("pnnx is not installed")
-    command = [str(Path(package.origin).with_name("pnnx")), "model.onnx", "fp16=0"]
+    # pnnx cannot follow a computed Resize size in ONNX, but it can in TorchScript.
+    source = "model.pt" if case.in_zoo else "model.onnx"
+    command = [str(Path(package.origin).with_name("pnnx")), source, "fp16=0"]
     for flag, size in [("inputshape", small), ("inputshape2", large)][: 1 if small == large else 2]:
         command.append(f"{flag}=" + ",".join(str(list(shape)).replace(" ", "") for _, shape in size.values()))
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "model.onnx").symlink_to(model.resolve())
+        if case.in_zoo:
+            traced = f"torch.jit.trace(zoo.load({case.name!r}), torch.rand({small['input'][1]}), check_trace=False)"
+            _ask_zoo(f"{traced}.save({str(Path(scratch, source))!r})")
+        else:
+            Path(scratch, source).symlink_to(case.path.resolve())
         if subprocess.run(command, cwd=scratch, capture_output=True, check=False).returncode:
             return False
         shutil.move(Path(scratch, "model.ncnn.bin"), param.with_suffix(".bin"))
@@ -112,14 +119,18 @@ def _find(name: str, folder: Path) -> Case | None:
     path = folder / f"{name}.onnx"
     if not path.exists():
         subprocess.run([sys.executable, ROOT / "models/zoo.py", folder, name], check=True)
-    return Case(name, path, "{}..{}".format(*sides[name]))
+    return Case(name, path, "{}..{}".format(*sides[name]), in_zoo=True)
 
 
 def _zoo_sides(folder: Path) -> dict[str, list[int]]:
     """Kept beside the exports, so that timing them needs no PyTorch."""
     kept = folder / "sides.json"
     if not kept.exists():
-        program = "import json, zoo; print(json.dumps({name: entry.sides for name, entry in zoo.ZOO.items()}))"
-        kept.write_bytes(subprocess.check_output([sys.executable, "-c", program], cwd=ROOT / "models"))
+        kept.write_bytes(_ask_zoo("print(json.dumps({name: entry.sides for name, entry in zoo.ZOO.items()}))"))
     sides: dict[str, list[int]] = json.loads(kept.read_text())
     return sides
+
+
+def _ask_zoo(statement: str) -> bytes:
+    program = f"import json, torch, zoo; {statement}"
+    return subprocess.check_output([sys.executable, "-W", "ignore", "-c", program], cwd=ROOT / "models")
