@@ -13,9 +13,6 @@ namespace {
 double as_real(int64_t bits) { return std::bit_cast<double>(bits); }
 int64_t bits_of(double value) { return std::bit_cast<int64_t>(value); }
 
-// A NaN that no arithmetic produces by itself, and that all arithmetic passes on.
-constexpr int64_t no_real_value = 0x7ffc000000000000;
-
 int64_t apply_to_integers(ExprKind kind, int64_t a, int64_t b, int64_t c) {
   if (kind == ExprKind::select && a != no_value) return a != 0 ? b : c;
   if (kind == ExprKind::real_select) return a == no_value ? no_real_value : a != 0 ? b : c;

@@ -19,6 +19,8 @@ namespace anysize {
 /// What a formula comes to when it overflows, divides by zero, or uses a symbol that has no value yet. It spreads to
 /// all that depends on it. It is not an error by itself, because the formula may be in a branch that is not taken.
 inline constexpr int64_t no_value = Interval::lowest;
+/// The same for a real: the bits of a NaN that no arithmetic produces by itself.
+inline constexpr int64_t no_real_value = 0x7ffc000000000000;
 
 class SizeProgram {
  public:

@@ -1,0 +1,234 @@
+#include "anysize/engine.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/fail.h"
+#include "base/indexing.h"
+#include "base/text.h"
+#include "base/thread_pool.h"
+#include "cpu/backend.h"
+#include "runtime/compiled_model.h"
+#include "runtime/model_source.h"
+
+namespace anysize {
+namespace {
+
+constexpr int most_threads = 1024;
+
+/// `options`, checked, with what they leave unset taken from the engine file and then from the defaults.
+Options resolve(Options options, const Options& stored) {
+  if (options.device != "cpu")
+    fail<Error>("device is '{}', but this build of anysize runs only on 'cpu'", options.device);
+  if (options.precision != "fp32")
+    fail<Error>("precision is '{}', but the CPU computes only in 'fp32'", options.precision);
+  if (options.threads < 0 || options.threads > most_threads) {
+    fail<Error>("threads is {}; it must be from 1 to {}, or 0 for all that this process may use", options.threads,
+                most_threads);
+  }
+  if (options.threads == 0) options.threads = usable_cpu_count();
+  if (!options.match) options.match = stored.match.value_or(Match::onnxruntime);
+  if (!options.profiles) options.profiles = stored.profiles.value_or(std::vector<Profile>());
+  if (!options.winograd) options.winograd = stored.winograd.value_or(true);
+  return options;
+}
+
+template <class Spec>
+std::vector<TensorInfo> describe_all(const std::vector<Spec>& specs) {
+  std::vector<TensorInfo> infos;
+  for (const auto& [name, dtype, shape] : specs) {
+    TensorInfo& info = infos.emplace_back(TensorInfo{name, dtype, {}});
+    for (const Expr length : shape) {
+      info.shape.push_back(length.is_constant() ? Dimension(*length.constant()) : Dimension(to_string(length)));
+    }
+  }
+  return infos;
+}
+
+template <class T>
+std::vector<T> in_model_order(const Signature& signature, const Named<T>& given) {
+  std::vector<std::string_view> names;
+  names.reserve(given.size());
+  for (const auto& entry : given) names.push_back(entry.first);
+  std::vector<T> ordered;
+  for (const std::size_t place : signature.match_names(names)) ordered.push_back(given[place].second);
+  return ordered;
+}
+
+std::size_t index_of_output(const CompiledModel& model, std::string_view name) {
+  std::vector<std::string> names;
+  for (const OutputSpec& output : model.outputs()) {
+    if (output.name == name) return names.size();
+    names.push_back(fmt::format("'{}'", output.name));
+  }
+  fail<ShapeError>("the model has no output '{}'; it gives {}", name, join_in_words(names));
+}
+
+void check_no_overlap(const std::string& name, const Tensor& into, const Named<Tensor>& others) {
+  const auto start = [](const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.data()); };
+  for (const auto& [other_name, other] : others) {
+    const bool overlaps =
+        std::max(start(into), start(other)) < std::min(start(into) + into.bytes(), start(other) + other.bytes());
+    if (overlaps && &other != &into)
+      fail<Error>("the memory given for output '{}' overlaps that of '{}'", name, other_name);
+  }
+}
+
+std::vector<OutputRequest> requests_for(const CompiledModel& model, const Named<Tensor>& inputs,
+                                        const RunOptions& options) {
+  if (options.outputs.empty() && options.out.empty()) return {};
+  std::vector<OutputRequest> requests;
+  for (const OutputSpec& output : model.outputs()) requests.push_back({options.outputs.empty(), {}, output.name});
+  for (const std::string& name : options.outputs) requests[index_of_output(model, name)].wanted = true;
+  for (const auto& [name, into] : options.out) {
+    OutputRequest& request = requests[index_of_output(model, name)];
+    if (!request.wanted) fail<Error>("memory is given for output '{}', which is not among those asked for", name);
+    check_no_overlap(name, into, inputs);
+    check_no_overlap(name, into, options.out);
+    request.into = into;
+  }
+  return requests;
+}
+
+Named<Tensor> run_named(const CompiledModel& model, Execution& execution, const Named<Tensor>& inputs,
+                        const RunOptions& options) {
+  const std::vector<Tensor> outputs =
+      execution.run(in_model_order(model.signature(), inputs), requests_for(model, inputs, options));
+  Named<Tensor> named;
+  for (const std::string& name : options.outputs) named.emplace_back(name, outputs[index_of_output(model, name)]);
+  for (std::size_t i = 0; options.outputs.empty() && i < outputs.size(); ++i)
+    named.emplace_back(model.outputs()[i].name, outputs[i]);
+  return named;
+}
+
+double bytes_of(std::span<const Array> arrays) {
+  double bytes = 0;
+  for (const Array& array : arrays) {
+    if (array.data != nullptr) bytes += static_cast<double>(element_count(array.shape) * size_of(array.dtype));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+struct Engine::State {
+  State(ModelSource file, const Options& given)
+      : source(std::move(file)),
+        options(resolve(given, source.stored_options())),
+        model(source.read(*options.match).graph, cpu::make_backend({options.threads, *options.winograd}),
+              *options.profiles),
+        inputs(describe_all(model.signature().inputs())),
+        outputs(describe_all(model.outputs())) {}
+
+  /// Calls `use` with an execution that no other thread has.
+  template <class Use>
+  auto with_execution(const Use& use) {
+    const auto give_back = [this](Execution* execution) {
+      const std::lock_guard lock(mutex);
+      idle.emplace_back(execution);
+    };
+    const std::unique_ptr<Execution, decltype(give_back)> execution(take_execution().release(), give_back);
+    return use(*execution);
+  }
+
+  std::unique_ptr<Execution> take_execution() {
+    const std::lock_guard lock(mutex);
+    if (idle.empty()) return std::make_unique<Execution>(model);
+    auto execution = std::move(idle.back());
+    idle.pop_back();
+    return execution;
+  }
+
+  const ModelSource source;
+  const Options options;
+  const CompiledModel model;
+  const std::vector<TensorInfo> inputs;
+  const std::vector<TensorInfo> outputs;
+  std::mutex mutex;
+  std::vector<std::unique_ptr<Execution>> idle;
+};
+
+Engine::Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+Engine Engine::load(const std::string& path, const Options& options) {
+  return Engine(std::make_shared<State>(ModelSource::open(path), options));
+}
+
+Engine Engine::load(std::span<const std::byte> bytes, const Options& options) {
+  return Engine(std::make_shared<State>(ModelSource::from_bytes(bytes), options));
+}
+
+void Engine::save(const std::string& path) const { state_->source.save(path, state_->options); }
+
+const std::vector<TensorInfo>& Engine::inputs() const { return state_->inputs; }
+const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs; }
+const Options& Engine::options() const { return state_->options; }
+
+Named<PartialShape> Engine::output_shapes(const Named<Shape>& inputs) const {
+  return state_->with_execution([&](Execution& execution) {
+    execution.bind(in_model_order(state_->model.signature(), inputs));
+    Named<PartialShape> shapes;
+    for (const OutputSpec& output : state_->model.outputs()) {
+      PartialShape& shape = shapes.emplace_back(output.name, PartialShape()).second;
+      for (const Expr length : output.shape) shape.push_back(execution.value_of(length));
+    }
+    return shapes;
+  });
+}
+
+std::size_t Engine::memory_needed(const Named<Shape>& inputs) const {
+  return state_->with_execution([&](Execution& execution) {
+    execution.bind(in_model_order(state_->model.signature(), inputs));
+    return execution.memory_needed();
+  });
+}
+
+Named<Tensor> Engine::run(const Named<Tensor>& inputs, const RunOptions& options) const {
+  return state_->with_execution(
+      [&](Execution& execution) { return run_named(state_->model, execution, inputs, options); });
+}
+
+void Engine::release_memory() const {
+  const std::lock_guard lock(state_->mutex);
+  state_->idle.clear();
+  state_->model.output_pool().release_memory();
+}
+
+struct Context::State {
+  /// Keeps `model` alive.
+  Engine engine;
+  const CompiledModel& model;
+  Execution execution;
+
+  State(Engine owner, const CompiledModel& compiled) : engine(std::move(owner)), model(compiled), execution(compiled) {}
+};
+
+Context::Context(const Engine& engine) : state_(std::make_unique<State>(engine, engine.state_->model)) {}
+Context::Context(Context&& other) noexcept = default;
+Context& Context::operator=(Context&& other) noexcept = default;
+Context::~Context() = default;
+
+void Context::bind(const Named<Shape>& inputs) {
+  state_->execution.bind(in_model_order(state_->model.signature(), inputs));
+}
+
+Named<Tensor> Context::run(const Named<Tensor>& inputs, const RunOptions& options) {
+  return run_named(state_->model, state_->execution, inputs, options);
+}
+
+std::vector<StepTiming> Context::time_steps(const Named<Tensor>& inputs) {
+  std::vector<StepTiming> timings;
+  const auto record = [&](const Step& step, const Launch& launch, double seconds) {
+    const auto shape = launch.outputs.empty() ? std::span<const int64_t>() : launch.outputs[0].shape;
+    timings.push_back(
+        {step.label, step.kernel->name(), Shape(shape.begin(), shape.end()), seconds,
+         static_cast<double>(state_->execution.value_of(step.flops).value_or(0)),
+         bytes_of(launch.inputs) + bytes_of(launch.outputs) + static_cast<double>(step.kernel->weight_bytes())});
+  };
+  state_->execution.run(in_model_order(state_->model.signature(), inputs), {}, record);
+  return timings;
+}
+
+std::string_view version() { return ANYSIZE_VERSION; }
+
+}  // namespace anysize

@@ -1,0 +1,141 @@
+#include "base/thread_pool.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+namespace anysize {
+namespace {
+
+// Long enough to bridge the serial steps within a run, short enough that an idle engine costs nothing.
+constexpr std::chrono::microseconds spin_time{300};
+
+/// Goes up in the child of each fork, where the workers no longer exist.
+std::atomic<int> fork_count{0};
+
+int current_fork_count() {
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++fork_count; });
+  return fork_count.load(std::memory_order_relaxed);
+}
+
+void pause_briefly() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// Spins, then sleeps, until `word` is no longer `old`.
+void await_change(const std::atomic<unsigned>& word, unsigned old) {
+  const auto deadline = std::chrono::steady_clock::now() + spin_time;
+  for (int spins = 1; word.load() == old; ++spins) {
+    pause_briefly();
+    if (spins % 64 == 0 && std::chrono::steady_clock::now() > deadline) word.wait(old);
+  }
+}
+
+}  // namespace
+
+struct ThreadPool::Lock {
+  std::atomic_flag held;
+};
+
+struct ThreadPool::Crew {
+  struct alignas(64) Share {
+    std::atomic<std::int64_t> next{0};
+    std::int64_t end = 0;
+  };
+
+  explicit Crew(int threads) : shares(threads) {
+    // Signals are for the application's own threads.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    try {
+      for (int thread = 1; thread < threads; ++thread) workers.emplace_back([this, thread] { serve(thread); });
+    } catch (const std::system_error&) {
+      // The system allows no more threads. Those that started take over the other shares.
+    }
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  }
+
+  ~Crew() {
+    stopping = true;
+    round += 2;
+    round.notify_all();
+    for (std::thread& worker : workers) worker.join();
+  }
+
+  void work(int thread) {
+    for (std::size_t i = 0; i < shares.size(); ++i) {
+      Share& share = shares[(thread + i) % shares.size()];
+      for (std::int64_t task = 0; (task = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
+        invoke(body, task, thread);
+      }
+    }
+  }
+
+  void serve(int thread) {
+    for (unsigned seen = 0; !stopping;) {
+      await_change(round, seen);
+      seen = round;
+      if (seen % 2 == 0) continue;
+      ++helping;
+      if (round == seen) work(thread);
+      if (--helping == 0) helping.notify_one();
+    }
+  }
+
+  void run(std::int64_t tasks) {
+    const auto threads = static_cast<std::int64_t>(shares.size());
+    for (std::int64_t thread = 0; thread < threads; ++thread) {
+      shares[thread].next.store((tasks * thread + threads - 1) / threads, std::memory_order_relaxed);
+      shares[thread].end = (tasks * (thread + 1) + threads - 1) / threads;
+    }
+    ++round;
+    round.notify_all();
+    work(0);
+    // Closing the round first means that nobody waits for a worker that the system has not yet woken.
+    ++round;
+    for (unsigned count = 0; (count = helping) != 0;) await_change(helping, count);
+  }
+
+  const int born_after_forks = current_fork_count();
+  std::vector<Share> shares;
+  const void* body = nullptr;
+  Invoke invoke = nullptr;
+  /// Odd while workers may join the loop.
+  alignas(64) std::atomic<unsigned> round{0};
+  alignas(64) std::atomic<unsigned> helping{0};
+  std::atomic<bool> stopping{false};
+  std::vector<std::thread> workers;
+};
+
+ThreadPool::ThreadPool(int threads) : size_(threads), lock_(std::make_unique<Lock>()) {}
+
+ThreadPool::~ThreadPool() {
+  // A crew from before a fork has no threads to join, so it is abandoned.
+  if (crew_ && crew_->born_after_forks != current_fork_count()) static_cast<void>(crew_.release());
+}
+
+void ThreadPool::run(std::int64_t tasks, const void* body, Invoke invoke) {
+  if (tasks <= 1 || size_ == 1 || lock_->held.test_and_set(std::memory_order_acquire)) {
+    for (std::int64_t task = 0; task < tasks; ++task) invoke(body, task, 0);
+    return;
+  }
+  if (crew_ && crew_->born_after_forks != current_fork_count()) static_cast<void>(crew_.release());
+  if (!crew_) crew_ = std::make_unique<Crew>(size_);
+  crew_->body = body;
+  crew_->invoke = invoke;
+  crew_->run(tasks);
+  lock_->held.clear(std::memory_order_release);
+}
+
+}  // namespace anysize

@@ -1,0 +1,28 @@
+// The passes. The runtime folds every module; a back end picks from the rest.
+#pragma once
+
+#include "ops/elementwise.h"
+#include "passes/module.h"
+
+namespace anysize {
+
+/// Inlines each If that the shapes decide, and removes constant and size arithmetic, no-ops and dead nodes.
+void fold(Module& module);
+
+/// Whether all of a node's outputs follow from the input shapes alone.
+bool is_known(const Node& node, const Module& module);
+
+/// Turns the spelled-out forms of hard-swish, swish, GELU and their kin into one node each.
+void recognize_activations(Module& module);
+
+/// Turns the seven nodes that older opsets need for a layer norm into one.
+void recognize_layer_norms(Module& module);
+
+/// Moves a Pad with zeros into the convolution or average pool that reads it.
+void fuse_pads(Module& module);
+
+/// Moves what follows a convolution or matrix product into it: batch norm, scales and shifts into its weights, and
+/// a residual and an activation that `can_fuse` allows into its epilogue.
+void fuse_epilogues(Module& module, bool (*can_fuse)(Function));
+
+}  // namespace anysize

@@ -1,0 +1,101 @@
+#include "passes/rewriter.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace anysize {
+
+Rewriter::Rewriter(Module& module)
+    : module_(module), producers_(module.graph.values.size(), -1), readers_(module.graph.values.size()) {
+  const Uses uses(module.graph);
+  for (ValueId value = 0; value < ssize(readers_); ++value) {
+    producers_[value] = uses.producer(value);
+    readers_[value] = static_cast<int>(uses.consumers(value).size()) + (uses.is_output(value) ? 1 : 0);
+    if (readers_[value] == 0) module.release_constant(value);
+  }
+}
+
+void Rewriter::apply(Module& module, const Rule& rule) {
+  Rewriter rewriter(module);
+  std::vector<Node>& nodes = module.graph.nodes;
+  for (int index = 0; index < ssize(nodes); ++index) rewriter.remove_if_dead(index);
+  for (int index = 0; index < ssize(nodes); ++index) {
+    if (!nodes[index].op) continue;
+    if (auto replacement = rule(rewriter, nodes[index])) rewriter.replace(index, std::move(*replacement));
+  }
+  std::erase_if(nodes, [](const Node& node) { return !node.op; });
+  verify(module.graph);
+}
+
+const Node* Rewriter::producer(ValueId value) const {
+  return value == absent || producers_[value] < 0 ? nullptr : &module_.graph.nodes[producers_[value]];
+}
+
+const Node* Rewriter::private_producer(ValueId value) const {
+  const Node* node = producer(value);
+  return node != nullptr && readers_[value] == 1 && module_.analysis.of(*node) == nullptr ? node : nullptr;
+}
+
+const Node* Rewriter::producer(ValueId value, Function function) const {
+  const Node* node = producer(value);
+  return node != nullptr && function_of(*node) == function ? node : nullptr;
+}
+
+std::optional<float> Rewriter::scalar(ValueId value) const {
+  const Tensor tensor = module_.constant(value);
+  if (!tensor || tensor.size() != 1 || tensor.dtype() != DType::float32) return std::nullopt;
+  return tensor.values<float>()[0];
+}
+
+ValueId Rewriter::add_constant(std::string name, const Tensor& tensor) {
+  producers_.push_back(-1);
+  readers_.push_back(0);
+  return module_.add_constant(std::move(name), tensor);
+}
+
+void Rewriter::replace(int index, Node node) {
+  for (const ValueId input : node.inputs) {
+    if (input != absent) ++readers_[input];
+  }
+  drop(std::exchange(module_.graph.nodes[index], std::move(node)).inputs);
+}
+
+bool Rewriter::is_dead(const Node& node) const {
+  // A binding point may be there only for its sizes, which no edge shows.
+  const NodeAnalysis* analysis = module_.analysis.of(node);
+  if (!node.op || (analysis != nullptr && !analysis->binds.empty())) return false;
+  return std::all_of(node.outputs.begin(), node.outputs.end(),
+                     [&](ValueId v) { return v == absent || readers_[v] == 0; });
+}
+
+void Rewriter::remove_if_dead(int index) {
+  if (is_dead(module_.graph.nodes[index])) replace(index, {});
+}
+
+void Rewriter::drop(std::vector<ValueId> values) {
+  while (!values.empty()) {
+    const ValueId value = values.back();
+    values.pop_back();
+    if (value == absent || --readers_[value] > 0) continue;
+    module_.release_constant(value);
+    if (producers_[value] < 0 || !is_dead(module_.graph.nodes[producers_[value]])) continue;
+    const Node removed = std::exchange(module_.graph.nodes[producers_[value]], {});
+    values.insert(values.end(), removed.inputs.begin(), removed.inputs.end());
+  }
+}
+
+std::optional<Function> function_of(const Node& node) {
+  const auto* op = op_as<Elementwise>(node);
+  return op != nullptr ? std::optional(op->function) : std::nullopt;
+}
+
+Node merged(const Node& first, const Node& last, std::shared_ptr<const Op> op) {
+  Node node = first;
+  node.op = std::move(op);
+  node.outputs = last.outputs;
+  node.absorbed.push_back(last.type);
+  node.absorbed.insert(node.absorbed.end(), last.absorbed.begin(), last.absorbed.end());
+  return node;
+}
+
+}  // namespace anysize

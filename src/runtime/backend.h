@@ -1,0 +1,29 @@
+// The back-end interface: which passes a device wants, which nodes it takes, and how it copies.
+#pragma once
+
+#include <memory>
+
+#include "passes/module.h"
+#include "runtime/kernel.h"
+
+namespace anysize {
+
+class Lowering;
+
+/// This base class takes no node, so on its own it runs everything on the reference kernels.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Runs the passes that suit this back end, on a module that is already folded.
+  virtual void optimize(Module& /*module*/) const {}
+
+  /// Emits the steps of `node` and defines its outputs. Returning false, with nothing emitted, leaves the node to the
+  /// runtime: to a view if it only rearranges elements, and to its reference kernel otherwise.
+  virtual bool lower(const Node& /*node*/, Lowering& /*lowering*/) const { return false; }
+
+  /// Copies its one input to its one output, which has the same shape and any strides.
+  virtual std::shared_ptr<const Kernel> copy_kernel() const;
+};
+
+}  // namespace anysize

@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "base/dtype.h"
+#include "base/indexing.h"
+#include "runtime/frame.h"
+
+namespace anysize {
+
+BoundStage::BoundStage(const Plan& plan, const Stage& stage)
+    : stage_(&stage),
+      numbers_(stage.numbers.size()),
+      has_work_(stage.steps.size()),
+      block_bytes_(stage.arena_buffers.size() + stage.steps.size()),
+      block_offsets_(block_bytes_.size()) {
+  std::size_t view_count = stage.binding_point ? stage.binding_point->inputs.size() : 0;
+  for (const Step& step : stage.steps) view_count += step.inputs.size() + step.outputs.size();
+  arrays_.reserve(view_count);
+
+  const int64_t* next = numbers_.data();
+  const auto take = [&next](std::size_t count) { return std::span(std::exchange(next, next + count), count); };
+  const auto add_arrays = [&](const std::vector<View>& views) {
+    for (const View& view : views) {
+      sources_.push_back({view.buffer, take(1).data()});
+      const auto shape = take(view.shape.size());
+      arrays_.push_back({nullptr, view.dtype, shape, take(view.strides.size())});
+    }
+    return std::span<const Array>(arrays_).last(views.size());
+  };
+  for (const Step& step : stage.steps) {
+    launches_.push_back({add_arrays(step.inputs), add_arrays(step.outputs), take(step.parameters.size())});
+  }
+  if (stage.binding_point) launches_.push_back({add_arrays(stage.binding_point->inputs)});
+  for (const auto& [buffer, slots] : stage.size_tensors) {
+    size_tensors_.emplace_back(plan.buffers[buffer].dtype, Shape{ssize(slots)});
+  }
+}
+
+bool BoundStage::bind(std::span<const int64_t> symbols) {
+  stage_->program.run(symbols, results_);
+  bool valid = true;
+  const auto read = [&](SizeProgram::Slot slot) {
+    valid = valid && results_[slot] != no_value;
+    return results_[slot];
+  };
+  std::transform(stage_->numbers.begin(), stage_->numbers.end(), numbers_.begin(), read);
+  auto scratch = std::transform(stage_->arena_sizes.begin(), stage_->arena_sizes.end(), block_bytes_.begin(), read);
+  for (const auto& [output, slots] : stage_->output_shapes) std::for_each(slots.begin(), slots.end(), read);
+  if (!valid || !write_size_tensors()) return false;
+
+  for (std::size_t i = 0; i < stage_->steps.size(); ++i) {
+    const Step& step = stage_->steps[i];
+    has_work_[i] = false;
+    for (std::size_t output = 0; output < step.outputs.size(); ++output) {
+      if (step.outputs[output].buffer >= 0 && element_count(launches_[i].outputs[output].shape) > 0)
+        has_work_[i] = true;
+    }
+    *scratch++ = has_work_[i] ? static_cast<int64_t>(step.kernel->scratch_bytes(launches_[i])) : 0;
+  }
+  // Never empty, so that even an empty tensor has an address.
+  arena_bytes_ = std::max(stage_->arena.place(block_bytes_, block_offsets_), ArenaLayout::alignment);
+  return true;
+}
+
+bool BoundStage::write_size_tensors() {
+  for (std::size_t i = 0; i < size_tensors_.size(); ++i) {
+    Tensor& tensor = size_tensors_[i];
+    int64_t position = 0;
+    for (const SizeProgram::Slot slot : stage_->size_tensors[i].second) {
+      const int64_t value = results_[slot];
+      switch (tensor.dtype()) {
+        case DType::float32: tensor.values<float>()[position] = static_cast<float>(std::bit_cast<double>(value)); break;
+        case DType::float64: tensor.values<double>()[position] = std::bit_cast<double>(value); break;
+        case DType::boolean: tensor.values<bool>()[position] = value != 0; break;
+        case DType::int32: tensor.values<std::int32_t>()[position] = static_cast<std::int32_t>(value); break;
+        default: tensor.values<int64_t>()[position] = value;
+      }
+      if (value == (is_float(tensor.dtype()) ? no_real_value : no_value)) return false;
+      ++position;
+    }
+  }
+  return true;
+}
+
+Shape BoundStage::shape_in(const std::vector<SizeProgram::Slot>& slots) const {
+  Shape shape;
+  shape.reserve(slots.size());
+  for (const SizeProgram::Slot slot : slots) shape.push_back(results_[slot]);
+  return shape;
+}
+
+void BoundStage::acquire(std::span<std::byte*> addresses) {
+  reserve();
+  for (std::size_t i = 0; i < stage_->arena_buffers.size(); ++i) {
+    addresses[stage_->arena_buffers[i]] = arena_.data() + block_offsets_[i];
+  }
+  for (std::size_t i = 0; i < size_tensors_.size(); ++i) {
+    addresses[stage_->size_tensors[i].first] = static_cast<std::byte*>(size_tensors_[i].data());
+  }
+}
+
+const Launch& BoundStage::launch(std::size_t step, std::span<std::byte* const> addresses) {
+  Launch& launch = launches_[step];
+  const std::size_t first = launch.inputs.data() - arrays_.data();
+  for (std::size_t i = first; i < first + launch.inputs.size() + launch.outputs.size(); ++i) {
+    const auto [buffer, offset] = sources_[i];
+    std::byte* base = buffer < 0 ? nullptr : addresses[buffer];
+    arrays_[i].data = base == nullptr ? nullptr : base + *offset * static_cast<int64_t>(size_of(arrays_[i].dtype));
+  }
+  if (step < stage_->steps.size()) launch.scratch = arena_.data() + block_offsets_[stage_->arena_buffers.size() + step];
+  return launch;
+}
+
+}  // namespace anysize

@@ -1,0 +1,198 @@
+#include "runtime/frame.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/convert.h"
+#include "base/fail.h"
+#include "base/indexing.h"
+#include "base/text.h"
+#include "graph/analysis.h"
+#include "runtime/reference_kernels.h"
+
+namespace anysize {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+/// Kernels never write to their inputs, so one kind of address serves for both.
+std::byte* address_of(const Tensor& tensor) {
+  return static_cast<std::byte*>(const_cast<void*>(tensor.data()));  // NOLINT(cppcoreguidelines-pro-type-const-cast)
+}
+
+/// Gives the symbols in `binds` their values from tensors that have arrived for `views`, and checks the other lengths.
+void read_lengths(const std::vector<View>& views, std::span<const Tensor> tensors, const std::vector<int>& binds,
+                  std::vector<int64_t>& symbols) {
+  for (const int symbol : binds) symbols[symbol] = no_value;
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    if (views[i].buffer < 0) continue;
+    const Shape& shape = tensors[i].shape();
+    bool fits = tensors[i] && tensors[i].dtype() == views[i].dtype && ssize(shape) == views[i].rank();
+    for (std::size_t axis = 0; fits && axis < shape.size(); ++axis) {
+      const Expr length = views[i].shape[axis];
+      const bool is_symbol = !length.is_constant() && length.node()->kind == ExprKind::symbol;
+      if (is_symbol && symbols[length.node()->constant] == no_value) symbols[length.node()->constant] = shape[axis];
+      const int64_t expected = length.is_constant() ? *length.constant()
+                               : is_symbol          ? symbols[length.node()->constant]
+                                                    : evaluate(length, symbols);
+      fits = shape[axis] == expected;
+    }
+    if (!fits) fail<ShapeError>("a tensor is {} where {} is needed", describe_shape(shape), to_string(views[i].shape));
+  }
+}
+
+}  // namespace
+
+/// The frames of one binding point's subgraphs.
+class Frame::Subgraphs final : public SubgraphRunner {
+ public:
+  Subgraphs(const BindingPoint& point, Frame& parent)
+      : point_(point), parent_(parent), frames_(point.subplans.size()) {}
+
+  std::vector<Tensor> run(int subgraph, std::span<const Tensor> inputs) override {
+    const auto& [plan, broken] = point_.subplans.at(subgraph);
+    if (!plan) fail<ShapeError>("{}", broken.empty() ? "it reached a subgraph that cannot run" : broken);
+    auto& frame = frames_[subgraph];
+    if (!frame) frame = std::make_unique<Frame>(*plan, parent_.symbols_, parent_.output_pool_);
+    read_lengths(plan->inputs, inputs, plan->input_symbols, parent_.symbols_);
+    frame->bind();
+    return frame->run(inputs);
+  }
+
+ private:
+  const BindingPoint& point_;
+  Frame& parent_;
+  std::vector<std::unique_ptr<Frame>> frames_;
+};
+
+Frame::Frame(const Plan& plan, std::vector<int64_t>& symbols, OutputPool& output_pool)
+    : plan_(plan), symbols_(symbols), output_pool_(output_pool) {
+  stages_.reserve(plan.stages.size());
+  for (const Stage& stage : plan.stages) {
+    stages_.emplace_back(plan, stage);
+    subgraphs_.push_back(stage.binding_point ? std::make_unique<Subgraphs>(*stage.binding_point, *this) : nullptr);
+  }
+  for (const Buffer& buffer : plan.buffers) addresses_.push_back(address_of(buffer.constant));
+}
+
+Frame::~Frame() = default;
+
+void Frame::bind() { bind_stage(0); }
+
+void Frame::bind_stage(std::size_t stage) {
+  if (const Rule* rule = plan_.stages[stage].rules.first_broken(symbols_, rule_scratch_)) {
+    fail<ShapeError>("{}", explain(*rule, symbols_));
+  }
+  if (!stages_[stage].bind(symbols_))
+    fail<ShapeError>("at this size, a tensor's size overflows 64 bits or is undefined");
+}
+
+std::size_t Frame::memory_needed() {
+  int64_t total = 0;
+  for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
+    if (stage > 0 && !stages_[stage].bind(symbols_)) continue;
+    total = checked_add(total, stages_[stage].arena_bytes());
+    for (const auto& [output, slots] : plan_.stages[stage].output_shapes) {
+      const auto element_bytes = static_cast<int64_t>(size_of(plan_.outputs[output].dtype));
+      total = checked_add(total, checked_multiply(element_count(stages_[stage].shape_in(slots)), element_bytes));
+    }
+  }
+  return total;
+}
+
+void Frame::find_needed_buffers(std::span<const OutputRequest> requests) {
+  needed_.assign(plan_.buffers.size(), requests.empty());
+  if (requests.empty()) return;
+  const auto need = [&](const std::vector<View>& views) {
+    for (const View& view : views) {
+      if (view.buffer >= 0) needed_[view.buffer] = true;
+    }
+  };
+  const auto is_needed = [&](const View& view) { return view.buffer >= 0 && needed_[view.buffer]; };
+  for (std::size_t i = 0; i < requests.size(); ++i) needed_[plan_.outputs[i].buffer] = requests[i].wanted;
+  for (auto stage = plan_.stages.rbegin(); stage != plan_.stages.rend(); ++stage) {
+    // A binding point always runs, because later stages need its sizes.
+    if (stage->binding_point) need(stage->binding_point->inputs);
+    for (auto step = stage->steps.rbegin(); step != stage->steps.rend(); ++step) {
+      if (std::none_of(step->outputs.begin(), step->outputs.end(), is_needed)) continue;
+      need(step->inputs);
+      need(step->outputs);
+    }
+  }
+}
+
+void Frame::allocate_outputs(std::size_t stage, std::span<const OutputRequest> requests, std::vector<Tensor>& outputs) {
+  for (const auto& [index, slots] : plan_.stages[stage].output_shapes) {
+    const View& view = plan_.outputs[index];
+    if (!needed_[view.buffer]) continue;
+    Shape shape = stages_[stage].shape_in(slots);
+    if (requests.empty() || !requests[index].into) {
+      outputs[index] = output_pool_.allocate(view.dtype, std::move(shape));
+    } else if (const Tensor& into = requests[index].into; into.dtype() == view.dtype && into.shape() == shape) {
+      outputs[index] = into;
+    } else {
+      fail<ShapeError>("output '{}' is {} {}, but the memory given for it is {} {}", requests[index].name,
+                       name_of(view.dtype), describe_shape(shape), name_of(into.dtype()), describe_shape(into.shape()));
+    }
+    addresses_[view.buffer] = address_of(outputs[index]);
+  }
+}
+
+void Frame::run_steps(std::size_t stage, const StepObserver& observer) {
+  const std::vector<Step>& steps = plan_.stages[stage].steps;
+  const auto is_needed = [&](const View& view) { return view.buffer >= 0 && needed_[view.buffer]; };
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    if (!stages_[stage].has_work(i) || std::none_of(steps[i].outputs.begin(), steps[i].outputs.end(), is_needed))
+      continue;
+    const Launch& launch = stages_[stage].launch(i, addresses_);
+    const auto start = observer ? Clock::now() : Clock::time_point();
+    steps[i].kernel->run(launch);
+    if (observer) observer(steps[i], launch, seconds_since(start));
+  }
+}
+
+void Frame::run_binding_point(std::size_t stage, std::vector<Tensor>& results, const StepObserver& observer) {
+  const BindingPoint& point = *plan_.stages[stage].binding_point;
+  const Launch& launch = stages_[stage].launch(plan_.stages[stage].steps.size(), addresses_);
+  const auto start = Clock::now();
+  try {
+    const auto outputs =
+        evaluate(point.node, borrow_tensors(point.node.inputs, launch.inputs), subgraphs_[stage].get());
+    read_lengths(point.outputs, outputs, point.binds, symbols_);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (point.outputs[i].buffer < 0) continue;
+      // A Loop that makes no trip hands back its input, whose place in the arena is about to be someone else's.
+      const auto is_output = [&](const Array& input) { return input.data == outputs[i].data(); };
+      const bool is_borrowed = std::any_of(launch.inputs.begin(), launch.inputs.end(), is_output);
+      addresses_[point.outputs[i].buffer] =
+          address_of(results.emplace_back(is_borrowed ? clone(outputs[i]) : outputs[i]));
+    }
+  } catch (const Error&) {
+    rethrow_for(point.node);
+  }
+  if (observer)
+    observer({.kernel = make_reference_kernel(point.node), .label = describe(point.node)}, launch,
+             seconds_since(start));
+}
+
+std::vector<Tensor> Frame::run(std::span<const Tensor> inputs, std::span<const OutputRequest> requests,
+                               const StepObserver& observer) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (plan_.inputs[i].buffer >= 0) addresses_[plan_.inputs[i].buffer] = address_of(inputs[i]);
+  }
+  find_needed_buffers(requests);
+  std::vector<Tensor> outputs(plan_.outputs.size());
+  std::vector<Tensor> binding_results;
+  for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
+    if (stage > 0) bind_stage(stage);
+    stages_[stage].acquire(addresses_);
+    allocate_outputs(stage, requests, outputs);
+    run_steps(stage, observer);
+    if (plan_.stages[stage].binding_point) run_binding_point(stage, binding_results, observer);
+  }
+  return outputs;
+}
+
+}  // namespace anysize

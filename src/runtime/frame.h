@@ -1,0 +1,110 @@
+// A frame binds a plan to one size and runs it. It owns the memory of one run at a time.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/pages.h"
+#include "runtime/output_pool.h"
+#include "runtime/plan.h"
+
+namespace anysize {
+
+/// One stage of a plan with numbers in place of its formulas.
+class BoundStage {
+ public:
+  BoundStage(const Plan& plan, const Stage& stage);
+
+  /// Evaluates the sizes and places the buffers, without touching their memory. The stage's rules must hold.
+  /// Returns false if some size has no value: it overflows, or one of its symbols is not bound yet.
+  bool bind(std::span<const int64_t> symbols);
+
+  int64_t arena_bytes() const { return arena_bytes_; }
+  Shape shape_in(const std::vector<SizeProgram::Slot>& slots) const;
+
+  /// Gets the memory, and writes the addresses of the stage's buffers into `addresses`.
+  void acquire(std::span<std::byte*> addresses);
+  void reserve() { arena_.reserve(arena_bytes_); }
+
+  bool has_work(std::size_t step) const { return has_work_[step]; }
+  /// The launch of a step, or for one past the last, the inputs of the binding point.
+  const Launch& launch(std::size_t step, std::span<std::byte* const> addresses);
+
+ private:
+  /// Where an Array's data lies.
+  struct Source {
+    BufferId buffer;
+    const int64_t* offset;
+  };
+
+  bool write_size_tensors();
+
+  const Stage* stage_;
+  std::vector<int64_t> results_;
+  /// `arrays_` and `launches_` point into this for good, so that binding only has to fill it.
+  std::vector<int64_t> numbers_;
+  std::vector<Array> arrays_;
+  std::vector<Source> sources_;
+  std::vector<Launch> launches_;
+  std::vector<bool> has_work_;
+  std::vector<Tensor> size_tensors_;
+  std::vector<int64_t> block_bytes_;
+  std::vector<int64_t> block_offsets_;
+  int64_t arena_bytes_ = 0;
+  Pages arena_;
+};
+
+/// What a caller wants of one output.
+struct OutputRequest {
+  bool wanted = true;
+  /// The caller's memory for it, if any, and the output's name in case that does not fit.
+  Tensor into;
+  std::string_view name;
+};
+
+/// Told of each step that has run, with the seconds that it took.
+using StepObserver = std::function<void(const Step& step, const Launch& launch, double seconds)>;
+
+class Frame {
+ public:
+  /// `symbols` holds the symbols' values, and is shared with the frames of subgraphs.
+  Frame(const Plan& plan, std::vector<int64_t>& symbols, OutputPool& output_pool);
+  Frame(const Frame&) = delete;
+  Frame& operator=(const Frame&) = delete;
+  ~Frame();
+
+  /// Binds the first stage to the symbols' present values. Throws a ShapeError if they break a rule.
+  void bind();
+  /// After `bind`: the bytes of arenas and outputs, as far as the input shapes decide them.
+  std::size_t memory_needed();
+  /// After `bind`: claims address space for the arena. It takes up memory only as runs touch it.
+  void reserve() { stages_[0].reserve(); }
+
+  /// After `bind`. With no `requests`, all outputs are wanted. One that is not wanted may come back absent.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, std::span<const OutputRequest> requests = {},
+                          const StepObserver& observer = {});
+
+ private:
+  class Subgraphs;
+
+  void bind_stage(std::size_t stage);
+  void find_needed_buffers(std::span<const OutputRequest> requests);
+  void allocate_outputs(std::size_t stage, std::span<const OutputRequest> requests, std::vector<Tensor>& outputs);
+  void run_steps(std::size_t stage, const StepObserver& observer);
+  void run_binding_point(std::size_t stage, std::vector<Tensor>& results, const StepObserver& observer);
+
+  const Plan& plan_;
+  std::vector<int64_t>& symbols_;
+  OutputPool& output_pool_;
+  std::vector<BoundStage> stages_;
+  /// By stage.
+  std::vector<std::unique_ptr<Subgraphs>> subgraphs_;
+  /// By buffer.
+  std::vector<std::byte*> addresses_;
+  std::vector<bool> needed_;
+  std::vector<int64_t> rule_scratch_;
+};
+
+}  // namespace anysize

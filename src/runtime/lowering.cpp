@@ -1,0 +1,279 @@
+#include "runtime/lowering.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/indexing.h"
+#include "ops/concat.h"
+#include "passes/passes.h"
+#include "runtime/reference_kernels.h"
+
+namespace anysize {
+namespace {
+
+std::string label_of(const Node& node) {
+  std::string label = describe(node);
+  for (const std::string& type : node.absorbed) label += " + " + type;
+  return label;
+}
+
+std::vector<int64_t> typical_values(const SizePool& pool) {
+  std::vector<int64_t> values;
+  for (const Symbol& symbol : pool.symbols()) {
+    values.push_back(std::clamp<int64_t>(symbol.noun == "batch size" ? 1 : 512, symbol.range.min, symbol.range.max));
+  }
+  return values;
+}
+
+}  // namespace
+
+std::shared_ptr<const Plan> compile_plan(Module module, const Backend& backend, const SizePool& pool) {
+  fold(module);
+  backend.optimize(module);
+  return std::make_shared<Plan>(Lowering(module, backend, pool).build());
+}
+
+Lowering::Lowering(Module& module, const Backend& backend, const SizePool& pool)
+    : module_(module),
+      backend_(backend),
+      pool_(pool),
+      uses_(module.graph),
+      copy_kernel_(backend.copy_kernel()),
+      typical_(typical_values(pool)),
+      symbol_stages_(pool.symbols().size()),
+      views_(module.graph.values.size()) {}
+
+Plan Lowering::build() {
+  plan_.stages.emplace_back();
+  plan_.input_symbols = module_.analysis.input_symbols;
+  for (const ValueId input : module_.graph.inputs) {
+    const Fact& known = fact(input);
+    const BufferId buffer = known.is_known() ? -1 : add_buffer({Buffer::Kind::input, known.dtype});
+    plan_.inputs.push_back(View::dense(buffer, known.dtype, known.shape, row_major(known.rank())));
+    if (buffer >= 0) define(input, plan_.inputs.back());
+  }
+  for (int index = 0; index < ssize(module_.graph.nodes); ++index) {
+    node_ = &module_.graph.nodes[index];
+    lower(*node_);
+    release_spent_constants(*node_, index);
+  }
+  node_ = nullptr;
+  for (const ValueId output : module_.graph.outputs) hand_over(output);
+  distribute_rules();
+  prepare_for_binding(plan_, typical_);
+  return std::move(plan_);
+}
+
+void Lowering::lower(const Node& node) {
+  if (const NodeAnalysis* analysis = module_.analysis.of(node)) return lower_binding_point(node, *analysis);
+  if (is_known(node, module_)) return;
+  if (!backend_.lower(node, *this) && !lower_rearrangement(node, *this)) lower_to_reference(node);
+}
+
+std::vector<View> Lowering::dense_inputs(const Node& node) {
+  std::vector<View> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const ValueId input : node.inputs) inputs.push_back(input == absent ? View() : dense(input));
+  return inputs;
+}
+
+void Lowering::lower_to_reference(const Node& node) {
+  Step step{make_reference_kernel(node), dense_inputs(node)};
+  for (const ValueId output : node.outputs) {
+    step.outputs.push_back(output == absent ? View() : allocate_dense(output, row_major(fact(output).rank())));
+  }
+  emit(std::move(step));
+}
+
+void Lowering::lower_binding_point(const Node& node, const NodeAnalysis& analysis) {
+  BindingPoint point{node, dense_inputs(node), {}, analysis.binds, {}};
+  const auto subgraphs = node.op->subgraphs();
+  for (std::size_t i = 0; i < subgraphs.size(); ++i) {
+    const SubgraphAnalysis& sub = analysis.subgraphs[i];
+    point.subplans.push_back(
+        {sub.analysis ? compile_plan({*subgraphs[i], *sub.analysis}, backend_, pool_) : nullptr, sub.broken});
+  }
+  for (const ValueId output : node.outputs) {
+    View& result = point.outputs.emplace_back();
+    if (output == absent) continue;
+    const Fact& known = fact(output);
+    result =
+        View::dense(add_buffer({Buffer::Kind::result, known.dtype}), known.dtype, known.shape, row_major(known.rank()));
+    define(output, result);
+  }
+  for (const int symbol : analysis.binds) symbol_stages_[symbol] = static_cast<int>(plan_.stages.size());
+  plan_.stages.back().binding_point = std::move(point);
+  plan_.stages.emplace_back();
+  last_emitter_ = nullptr;
+}
+
+void Lowering::hand_over(ValueId output) {
+  const Order order = row_major(fact(output).rank());
+  View result = dense(output);
+  // An arena buffer that holds just this value becomes the output, so that its producer writes there.
+  const Buffer& buffer = plan_.buffers[result.buffer];
+  const bool is_sized_in_time = std::all_of(result.shape.begin(), result.shape.end(),
+                                            [&](Expr length) { return stage_of(symbols_in(length)) <= buffer.stage; });
+  if (buffer.kind != Buffer::Kind::arena || result.offset != 0 || buffer.size != product(result.shape) ||
+      !is_sized_in_time) {
+    const View own = temporary(result.dtype, result.shape, order);
+    copy(result, own);
+    result = own;
+  }
+  plan_.buffers[result.buffer].kind = Buffer::Kind::output;
+  plan_.outputs.push_back(result);
+}
+
+void Lowering::release_spent_constants(const Node& node, int index) {
+  for (const ValueId input : node.inputs) {
+    if (input != absent && uses_.consumers(input).back() == index && !uses_.is_output(input))
+      module_.release_constant(input);
+  }
+}
+
+int Lowering::stage_of(const std::vector<int>& symbols) const {
+  int stage = 0;
+  for (const int symbol : symbols) stage = std::max(stage, symbol_stages_[symbol]);
+  return stage;
+}
+
+void Lowering::distribute_rules() {
+  for (const Rule& rule : module_.analysis.rules) plan_.stages[stage_of(symbols_in(rule))].rules.add(rule);
+}
+
+Order Lowering::order_of(const View& view) const {
+  // An axis that does not step through memory could lie anywhere. Outermost is where it does no harm.
+  std::vector<int64_t> reach;
+  for (int64_t axis = 0; axis < view.rank(); ++axis) {
+    const int64_t stride = std::max(typical(view.strides[axis]), -Interval::highest);
+    reach.push_back(view.shape[axis] == 1 || stride == 0 ? Interval::highest : std::abs(stride));
+  }
+  Order order = row_major(view.rank());
+  std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return reach[a] > reach[b]; });
+  return order;
+}
+
+BufferId Lowering::add_buffer(Buffer buffer) {
+  buffer.stage = static_cast<int>(plan_.stages.size() - 1);
+  plan_.buffers.push_back(std::move(buffer));
+  return static_cast<BufferId>(plan_.buffers.size() - 1);
+}
+
+View Lowering::temporary(DType dtype, Dims shape, const Order& order) {
+  const BufferId buffer = add_buffer({Buffer::Kind::arena, dtype, product(shape)});
+  return View::dense(buffer, dtype, std::move(shape), order);
+}
+
+View Lowering::constant(const Tensor& tensor) {
+  const BufferId buffer = add_buffer({.kind = Buffer::Kind::constant, .dtype = tensor.dtype(), .constant = tensor});
+  return View::dense(buffer, tensor.dtype(), to_dims(tensor.shape()), row_major(ssize(tensor.shape())));
+}
+
+View Lowering::view(ValueId value) {
+  const Fact& known = fact(value);
+  if (!is_defined(value) && known.constant) define(value, constant(known.constant));
+  if (!is_defined(value) && known.elements) {
+    const BufferId buffer =
+        add_buffer({.kind = Buffer::Kind::sizes, .dtype = known.dtype, .elements = *known.elements});
+    define(value, View::dense(buffer, known.dtype, known.shape, row_major(known.rank())));
+  }
+  ensure(is_defined(value), "a value is read before it was lowered");
+  return views_[value].front();
+}
+
+View Lowering::dense(ValueId value, const Order& order) {
+  const View source = view(value);
+  for (const View& candidate : views_[value]) {
+    if (!candidate.is_dense(order)) continue;
+    View exact = View::dense(candidate.buffer, candidate.dtype, candidate.shape, order);
+    exact.offset = candidate.offset;
+    return exact;
+  }
+  if (const Tensor& weights = fact(value).constant) {
+    Tensor moved(weights.dtype(), weights.shape());
+    const View result = View::dense(constant(moved).buffer, source.dtype, source.shape, order);
+    copy_box(weights.shape(), size_of(weights.dtype()), weights.data(), dense_strides(weights.shape()), moved.data(),
+             to_shape(result.strides).value());
+    define(value, result);
+  } else {
+    copy(source, allocate_dense(value, order));
+  }
+  return views_[value].back();
+}
+
+View Lowering::contiguous(ValueId value, const Order& order) {
+  if (order.empty()) return view(value);
+  view(value);
+  for (const View& candidate : views_[value]) {
+    if (candidate.is_contiguous_along(order.back())) return candidate;
+  }
+  return dense(value, order);
+}
+
+View Lowering::allocate_dense(ValueId value, const Order& order) {
+  define(value, temporary(fact(value).dtype, fact(value).shape, order));
+  return views_[value].back();
+}
+
+View Lowering::allocate(ValueId value, const Order& order) {
+  const auto part = place_in_concat(value, order);
+  if (!part) return allocate_dense(value, order);
+  define(value, *part);
+  return *part;
+}
+
+std::optional<View> Lowering::place_in_concat(ValueId value, const Order& order) {
+  if (uses_.is_output(value)) return std::nullopt;
+  for (const int consumer : uses_.consumers(value)) {
+    const Node& node = module_.graph.nodes[consumer];
+    const auto* concat = op_as<Concat>(node);
+    if (concat == nullptr) continue;
+    // All of its sizes must be known, and its rules tested, by now.
+    const auto is_binding_point = [&](const Node& other) { return module_.analysis.of(other) != nullptr; };
+    if (!module_.analysis.nodes.empty() && std::any_of(node_, &node, is_binding_point)) continue;
+
+    const ValueId whole = node.outputs[0];
+    View part = is_defined(whole) ? view(whole) : allocate(whole, order);
+    if (!part.is_contiguous_along(order.back())) continue;
+    const int64_t axis = normalize_axis(concat->axis, part.rank());
+    Expr start = 0;
+    for (auto input = node.inputs.begin(); *input != value; ++input) start += fact(*input).shape[axis];
+    part = part.sliced(axis, start, fact(value).shape[axis]);
+    part.shape = fact(value).shape;
+    return part;
+  }
+  return std::nullopt;
+}
+
+void Lowering::emit(Step step) {
+  if (step.label.empty()) {
+    step.label = label_of(*node_);
+    if (node_->outputs[0] != absent)
+      step.flops = node_->op->flops(module_.analysis.operands(*node_), fact(node_->outputs[0]).shape);
+  }
+  last_emitter_ = step.kernel == copy_kernel_ ? nullptr : node_;
+  plan_.stages.back().steps.push_back(std::move(step));
+}
+
+void Lowering::copy(const View& from, const View& to) {
+  emit({copy_kernel_, {from}, {to}, {}, node_ != nullptr ? "for " + describe(*node_) : "for an output"});
+}
+
+const Step* Lowering::last_step_for(ValueId value) const {
+  if (last_emitter_ == nullptr || last_emitter_->outputs != std::vector{value}) return nullptr;
+  const std::vector<int>& consumers = uses_.consumers(value);
+  const bool is_private = !uses_.is_output(value) && consumers.front() == consumers.back();
+  const Step& step = plan_.stages.back().steps.back();
+  return is_private && step.outputs == views_[value] ? &step : nullptr;
+}
+
+void Lowering::merge_into_last_step(Step step) {
+  std::vector<Step>& steps = plan_.stages.back().steps;
+  const Step earlier = std::move(steps.back());
+  steps.pop_back();
+  emit(std::move(step));
+  steps.back().label = earlier.label + ", " + steps.back().label;
+  steps.back().flops += earlier.flops;
+}
+
+}  // namespace anysize

@@ -1,0 +1,93 @@
+// Turning a module into a plan, node by node. A back end asks for its inputs in the layout that it needs, and copies
+// are made only where none of a value's views has it:
+//
+//   const View input = lowering.contiguous(node.inputs[0], channels_last(4));
+//   const View output = lowering.allocate(node.outputs[0], channels_last(4));
+//   lowering.emit({kernel, {input}, {output}});
+#pragma once
+
+#include <memory>
+
+#include "passes/module.h"
+#include "runtime/backend.h"
+#include "runtime/plan.h"
+
+namespace anysize {
+
+/// Folds, optimises and lowers. Weights are freed as they are packed, if `module` holds the only references.
+std::shared_ptr<const Plan> compile_plan(Module module, const Backend& backend, const SizePool& pool);
+
+class Lowering {
+ public:
+  Lowering(Module& module, const Backend& backend, const SizePool& pool);
+
+  /// Lowers every node. Call it once.
+  Plan build();
+
+  const Module& module() const { return module_; }
+  const Fact& fact(ValueId value) const { return module_.fact(value); }
+  const Uses& uses() const { return uses_; }
+
+  /// What `expr` comes to for an ordinary picture. It may guide a choice, but must never decide a result.
+  int64_t typical(Expr expr) const { return evaluate(expr, typical_); }
+  /// The order in which the view's axes lie, going by `typical` strides.
+  Order order_of(const View& view) const;
+
+  /// The value as its producer left it.
+  View view(ValueId value);
+  View dense(ValueId value, const Order& order);
+  View dense(ValueId value) { return dense(value, row_major(fact(value).rank())); }
+  /// A view that is contiguous along the last axis of `order`, with any other strides.
+  View contiguous(ValueId value, const Order& order);
+
+  /// Defines `value` as new memory that is contiguous along the last axis of `order`. It may be part of a Concat's.
+  View allocate(ValueId value, const Order& order);
+  View allocate_dense(ValueId value, const Order& order);
+  /// Whether `value` has a view already, as a Concat does once an input was allocated inside it.
+  bool is_defined(ValueId value) const { return !views_[value].empty(); }
+  void define(ValueId value, View view) { views_[value].push_back(std::move(view)); }
+
+  View temporary(DType dtype, Dims shape, const Order& order);
+  View constant(const Tensor& tensor);
+
+  /// The step's label and flops default to those of the node at hand.
+  void emit(Step step);
+  void copy(const View& from, const View& to);
+
+  /// The last step, if its one job was to compute `value` for the node at hand. Otherwise null.
+  const Step* last_step_for(ValueId value) const;
+  /// Replaces that step with one that does the node's work as well.
+  void merge_into_last_step(Step step);
+
+ private:
+  void lower(const Node& node);
+  void lower_binding_point(const Node& node, const NodeAnalysis& analysis);
+  void lower_to_reference(const Node& node);
+  std::vector<View> dense_inputs(const Node& node);
+  void hand_over(ValueId output);
+  void release_spent_constants(const Node& node, int index);
+  void distribute_rules();
+  std::optional<View> place_in_concat(ValueId value, const Order& order);
+  BufferId add_buffer(Buffer buffer);
+  int stage_of(const std::vector<int>& symbols) const;
+
+  Module& module_;
+  const Backend& backend_;
+  const SizePool& pool_;
+  const Uses uses_;
+  const std::shared_ptr<const Kernel> copy_kernel_;
+  std::vector<int64_t> typical_;
+  /// The stage from which each symbol has a value.
+  std::vector<int> symbol_stages_;
+  /// By value, the producer's first.
+  std::vector<std::vector<View>> views_;
+  Plan plan_;
+  /// The node at hand, and the one that emitted the last step; null when that step was a copy.
+  const Node* node_ = nullptr;
+  const Node* last_emitter_ = nullptr;
+};
+
+/// Lowers a node that only rearranges elements, to views and copies. Returns false for any other.
+bool lower_rearrangement(const Node& node, Lowering& lowering);
+
+}  // namespace anysize

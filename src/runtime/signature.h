@@ -1,0 +1,43 @@
+// What a model accepts: its inputs' names, types and fixed lengths, and the profiles that the user promised.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "anysize/options.h"
+#include "graph/graph.h"
+#include "runtime/size_errors.h"
+
+namespace anysize {
+
+/// Gives a rank to each input that the file leaves without one and a profile has one for.
+void declare_ranks(Graph& graph, const std::vector<Profile>& profiles);
+
+/// Each check throws a ShapeError that says what was expected.
+class Signature {
+ public:
+  /// Checks the profiles against the inputs.
+  Signature(std::vector<InputSpec> inputs, std::vector<Profile> profiles);
+
+  const std::vector<InputSpec>& inputs() const { return inputs_; }
+  const std::vector<Profile>& profiles() const { return profiles_; }
+
+  /// For each of the model's inputs, its place in `names`, which must name each exactly once.
+  std::vector<std::size_t> match_names(std::span<const std::string_view> names) const;
+
+  void check_dtype(std::size_t input, DType dtype) const;
+
+  /// Checks shapes, given in the model's order, and writes the values of their symbols.
+  void read_shapes(std::span<const Shape> shapes, std::span<int64_t> symbols) const;
+
+ private:
+  std::size_t index_of(std::string_view name) const;
+  void check_profile(const Profile& profile) const;
+  void check_within_profiles(std::span<const Shape> shapes) const;
+
+  std::vector<InputSpec> inputs_;
+  std::vector<Profile> profiles_;
+};
+
+}  // namespace anysize
