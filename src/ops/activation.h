@@ -19,6 +19,8 @@ struct Activation {
   float scale = 1;
   float shift = 0;
 
+  /// The function of the ONNX operator of this name, with its default parameters. Throws for any other name.
+  static Activation named(std::string_view name);
   /// From the attributes of ONNX Runtime's FusedConv and FusedGemm.
   static Activation read(const Attributes& attributes);
 

@@ -39,7 +39,14 @@ struct SamplingRule {
   float cubic_coefficient = -0.75F;
   bool antialias = false;
   bool exclude_outside = false;
+
+  /// The linear or cubic filter, at a distance that is not negative.
+  double weight_at(double distance) const;
 };
+
+/// The double that a Python program most likely wrote for a scale that its file holds as a float: the shortest decimal
+/// or the simplest fraction that rounds to it. So 0.7F gives 0.7, and 1.3636364F gives 15.0 / 11.
+double scale_as_written(float scale);
 
 struct AxisSampling {
   SamplingRule rule;

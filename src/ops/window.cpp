@@ -11,16 +11,6 @@ namespace {
 // Kernels multiply these by lengths without checking for overflow.
 constexpr int64_t largest_attribute = 1 << 24;
 
-Shape read_list(const Attributes& attributes, std::string_view name, int64_t least) {
-  Shape values = attributes.get<Shape>(name, {});
-  for (const int64_t value : values) {
-    if (value < least || value > largest_attribute) {
-      fail("{} is {}; each must be from {} to {}", name, describe_list(values), least, largest_attribute);
-    }
-  }
-  return values;
-}
-
 Shape or_default(const Shape& values, std::string_view name, int64_t count, int64_t fallback) {
   if (values.empty()) return Shape(count, fallback);  // NOLINT(modernize-return-braced-init-list)
   if (ssize(values) != count) fail("{} is {}; this input needs {} values", name, describe_list(values), count);
@@ -37,15 +27,25 @@ void pad_to_same(WindowAxis& axis, Expr length, AutoPad auto_pad) {
 
 }  // namespace
 
+Shape read_window_list(const Attributes& attributes, std::string_view name, int64_t least) {
+  Shape values = attributes.get<Shape>(name, {});
+  for (const int64_t value : values) {
+    if (value < least || value > largest_attribute) {
+      fail("{} is {}; each must be from {} to {}", name, describe_list(values), least, largest_attribute);
+    }
+  }
+  return values;
+}
+
 Window Window::read(const Attributes& attributes) {
   Window window;
-  window.kernel = read_list(attributes, "kernel_shape", 1);
-  window.strides = read_list(attributes, "strides", 1);
-  window.dilations = read_list(attributes, "dilations", 1);
+  window.kernel = read_window_list(attributes, "kernel_shape", 1);
+  window.strides = read_window_list(attributes, "strides", 1);
+  window.dilations = read_window_list(attributes, "dilations", 1);
   if (!attributes.get<std::string>("auto_pad", "").empty()) {
     window.auto_pad = attributes.choice<AutoPad>("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
   }
-  if (window.auto_pad == AutoPad::none) window.pads = read_list(attributes, "pads", 0);
+  if (window.auto_pad == AutoPad::none) window.pads = read_window_list(attributes, "pads", 0);
   window.ceil_mode = attributes.flag("ceil_mode");
   return window;
 }

@@ -51,6 +51,9 @@ struct Window {
   std::vector<WindowAxis> slide(std::span<const Expr> input) const;
 };
 
+/// A list of lengths, each at least `least` and small enough to compute with; empty if the attribute is missing.
+Shape read_window_list(const Attributes& attributes, std::string_view name, int64_t least);
+
 /// The axes after batch and channels.
 template <class Length>
 std::span<const Length> spatial(const std::vector<Length>& shape) {

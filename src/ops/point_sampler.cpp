@@ -1,0 +1,56 @@
+#include "ops/point_sampler.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace anysize {
+
+PointSampler::PointSampler(std::span<const int64_t> map, Interpolation interpolation, Beyond beyond)
+    : map_(map.begin(), map.end()), interpolation_(interpolation), beyond_(beyond) {}
+
+void PointSampler::clear() {
+  taps_.clear();
+  starts_.resize(1);
+}
+
+int64_t PointSampler::element_at(double place, int64_t length) const {
+  const auto last = static_cast<double>(length - 1);
+  if (place >= 0 && place <= last) return static_cast<int64_t>(place);
+  if (beyond_ == Beyond::zeros || length == 0) return -1;
+  if (beyond_ == Beyond::border || length == 1) return place < 0 ? 0 : length - 1;
+  const int64_t period = beyond_ == Beyond::mirror ? 2 * (length - 1) : 2 * length;
+  const int64_t phase = floor_mod(static_cast<int64_t>(place), period);
+  return phase < length ? phase : period - phase - (beyond_ == Beyond::mirror ? 0 : 1);
+}
+
+void PointSampler::add(std::span<const double> point, double factor) {
+  const int count = interpolation_ == Interpolation::nearest ? 1 : interpolation_ == Interpolation::linear ? 2 : 4;
+  const SamplingRule rule{.interpolation = interpolation_};
+  const auto start = static_cast<int64_t>(taps_.size());
+  taps_.push_back({0, factor});
+  for (std::size_t a = 0; a < map_.size(); ++a) {
+    partial_.assign(taps_.begin() + start, taps_.end());
+    taps_.resize(start);
+    // Far enough to be outside any map, and near enough to count in. NaN goes there too.
+    constexpr double far = 0x1p50;
+    const double x = point[a] > -far ? std::min(point[a], far) : -far;
+    const double first = count == 1 ? std::nearbyint(x) : std::floor(x) - (count == 4 ? 1 : 0);
+    for (int t = 0; t < count; ++t) {
+      const int64_t element = element_at(first + t, map_[a]);
+      if (element < 0) continue;
+      const double weight = count == 1 ? 1 : rule.weight_at(std::abs(first + t - x));
+      for (const Tap& tap : partial_) taps_.push_back({tap.element * map_[a] + element, tap.weight * weight});
+    }
+  }
+  starts_.push_back(taps_.size());
+}
+
+void PointSampler::sample(const double* map, double* values) const {
+  for (int64_t point = 0; point + 1 < ssize(starts_); ++point) {
+    double sum = 0;
+    for (const Tap& tap : taps(point)) sum += tap.weight * map[tap.element];
+    values[point] = sum;
+  }
+}
+
+}  // namespace anysize
