@@ -1,10 +1,9 @@
 #include "ops/matrix_product.h"
 
-#include <algorithm>
 #include <array>
 
 #include "base/convert.h"
-#include "base/indexing.h"
+#include "ops/elements.h"
 
 namespace anysize {
 namespace {
@@ -46,13 +45,7 @@ std::vector<double> transposed(const double* matrix, int64_t rows, int64_t colum
 }
 
 std::vector<double> read_broadcast(const Tensor& tensor, const Shape& shape) {
-  std::vector<double> values = read_as<double>(tensor);
-  const int64_t count = element_count(shape);
-  if (ssize(values) == count) return values;
-  std::vector<double> spread(count);
-  copy_box(shape, sizeof(double), values.data(), broadcast_strides(tensor.shape(), ssize(shape)), spread.data(),
-           dense_strides(shape));
-  return spread;
+  return read_as<double>(broadcast_to(tensor, shape));
 }
 
 }  // namespace anysize
