@@ -18,7 +18,7 @@ void add_model_flags(CLI::App& command, ModelFlags& flags) {
   command.add_option("model", flags.path, "An ONNX file or an engine file")->type_name("FILE")->required();
   command.add_option("--device", flags.device, "Where to run (default: cpu)")->type_name("NAME");
   command.add_option("--threads", flags.threads, "Default: as many as this process may use")
-      ->check(CLI::Range(0, 4096).description(""));
+      ->check(CLI::Range(0, 1024).description(""));
   command.add_option("--match", flags.match, "Whose Resize arithmetic to follow: onnxruntime (default), onnx, pytorch")
       ->type_name("NAME");
   add_repeated(command, "--profile", "NAME=MIN:OPT:MAX", flags.profiles,

@@ -71,6 +71,12 @@ class Engine {
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
 
+  /// The program that wrote the model, such as "pytorch".
+  const std::string& producer() const;
+
+  /// The text that the model's author stored with it, such as the names of its classes.
+  const Named<std::string>& metadata() const;
+
   /// The options in force, with every default filled in.
   const Options& options() const;
 

@@ -9,8 +9,32 @@ from types import ModuleType
 
 from anysize._core import Error, ModelError, ShapeError, __version__
 from anysize._engine import Engine, TensorInfo, load
+from anysize._session import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
 
-__all__ = ["Engine", "Error", "ModelError", "ShapeError", "TensorInfo", "__version__", "load"]
+__all__ = [
+    "Engine",
+    "Error",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "ModelError",
+    "SessionOptions",
+    "ShapeError",
+    "TensorInfo",
+    "__version__",
+    "get_available_providers",
+    "get_device",
+    "load",
+    "set_default_logger_severity",
+]
 
 # These import PyTorch and ONNX, which nothing else needs.
 _IMPORTED_ON_FIRST_USE = ("backend", "torch")

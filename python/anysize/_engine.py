@@ -1,8 +1,10 @@
 """Loading a model and running it."""
 
-import itertools
+import functools
 import os
-from collections.abc import Mapping, Sequence
+import pathlib
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,10 +27,11 @@ class TensorInfo:
 class Engine:
     """A compiled model, from `load`. It never changes, and any number of threads may use it at once."""
 
-    def __init__(self, native: _core.Engine) -> None:
+    def __init__(self, native: _core.Engine, threads_asked: int | None = None) -> None:
         if not isinstance(native, _core.Engine):
             raise TypeError("an Engine comes from anysize.load(model)")
         self._native = native
+        self._threads_asked = threads_asked
         self._inputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.inputs()]
         self._outputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.outputs()]
 
@@ -39,6 +42,16 @@ class Engine:
     @property
     def outputs(self) -> list[TensorInfo]:
         return list(self._outputs)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The text that the model's author stored with it, such as the names of its classes."""
+        return self._native.metadata()
+
+    @property
+    def producer(self) -> str:
+        """The program that wrote the model, such as "pytorch"."""
+        return self._native.producer()
 
     @property
     def device(self) -> str:
@@ -94,6 +107,14 @@ class Engine:
         """Writes an engine file. On failure, a file already at `path` is left as it was."""
         self._native.save(as_path("path", path))
 
+    def __reduce__(self) -> tuple[Callable[..., "Engine"], tuple[bytes, str, int | None]]:
+        """Pickles as an engine file. A thread count that was left open is chosen where it is unpickled."""
+        with tempfile.TemporaryDirectory() as folder:
+            file = pathlib.Path(folder, "pickled.engine")
+            self.save(file)
+            content = file.read_bytes()
+        return functools.partial(load, precision=self._native.precision()), (content, self.device, self._threads_asked)
+
     def __repr__(self) -> str:
         def listed(infos: list[TensorInfo]) -> str:
             return ", ".join(f"{info.name}: {info.dtype}[{', '.join(map(str, info.shape))}]" for info in infos)
@@ -144,9 +165,9 @@ def load(
         None if winograd is None else expect("winograd", winograd, bool),
     )
     if isinstance(model, bytes | bytearray | memoryview):
-        return Engine(_core.Engine.load_bytes(bytes(model), options))
+        return Engine(_core.Engine.load_bytes(bytes(model), options), threads)
     if isinstance(model, str | os.PathLike):
-        return Engine(_core.Engine.load_file(as_path("model", model), options))
+        return Engine(_core.Engine.load_file(as_path("model", model), options), threads)
     hint = "; give model.SerializeToString()" if hasattr(model, "SerializeToString") else ""
     raise TypeError(f"model must be a path or bytes, not {type(model).__name__}{hint}")
 
@@ -163,9 +184,6 @@ def _output_names(outputs: object) -> list[str]:
 
 def _apart_from(buffers: list[NativeArray], inputs: list[NativeArray]) -> list[NativeArray]:
     """Copies the inputs that a run would overwrite while it still reads them."""
-    for (first, _, a), (second, _, b) in itertools.combinations(buffers, 2):
-        if np.may_share_memory(a, b):
-            raise ValueError(f"out['{first}'] and out['{second}'] overlap")
     return [
         (name, dtype, array.copy() if any(np.may_share_memory(array, buffer) for _, _, buffer in buffers) else array)
         for name, dtype, array in inputs

@@ -59,6 +59,12 @@ nb::list describe(const std::vector<TensorInfo>& infos) {
   return described;
 }
 
+nb::dict metadata(const Engine& engine) {
+  nb::dict entries;
+  for (const auto& [key, value] : engine.metadata()) entries[to_str(key)] = to_str(value);
+  return entries;
+}
+
 Named<Tensor> borrow_all(const NamedArrays& arrays) {
   Named<Tensor> tensors;
   for (const auto& [name, dtype, array] : arrays) tensors.emplace_back(name, borrow_tensor(dtype, array));
@@ -95,6 +101,9 @@ void bind_engine(nb::module_& module) {
       .def("save", save)
       .def("inputs", [](const Engine& engine) { return describe(engine.inputs()); })
       .def("outputs", [](const Engine& engine) { return describe(engine.outputs()); })
+      .def("producer", [](const Engine& engine) { return to_str(engine.producer()); })
+      .def("metadata", metadata)
+      .def("precision", [](const Engine& engine) { return engine.options().precision; })
       .def("device", [](const Engine& engine) { return engine.options().device; })
       .def("threads", [](const Engine& engine) { return engine.options().threads; })
       .def("output_shapes", &Engine::output_shapes, WithoutGil())

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/thread_pool.h"
 #include "cpu/backend.h"
+#include "onnx/proto.h"
 #include "runtime/compiled_model.h"
 #include "runtime/model_source.h"
 
@@ -162,6 +163,8 @@ void Engine::save(const std::string& path) const { state_->source.save(path, sta
 
 const std::vector<TensorInfo>& Engine::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs; }
+const std::string& Engine::producer() const { return state_->source.proto().producer_name; }
+const Named<std::string>& Engine::metadata() const { return state_->source.proto().metadata; }
 const Options& Engine::options() const { return state_->options; }
 
 Named<PartialShape> Engine::output_shapes(const Named<Shape>& inputs) const {
