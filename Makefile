@@ -26,7 +26,7 @@ all: configure
 	cmake --build build -j $(JOBS) --target anysize_cli anysize_shared _core fma_peak
 
 demo: all .venv/has-demo
-	@"$(BIN)/python" examples/demo.py build/demo
+	@PATH="$(BIN):$$PATH" python examples/demo.py build/demo
 
 test: configure .venv/has-test
 	cmake --build build -j $(JOBS)

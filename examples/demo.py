@@ -58,7 +58,7 @@ def draw(heat: np.ndarray, rows: int = 12, columns: int = 56) -> None:
 
 def command(folder: Path, *arguments: str) -> None:
     print(f"\n$ anysize {shlex.join(arguments)}", flush=True)
-    subprocess.run([Path(sys.executable).with_name("anysize"), *arguments], cwd=folder, check=True)
+    subprocess.run(["anysize", *arguments], cwd=folder, check=True)
 
 
 def main(folder: Path) -> None:
