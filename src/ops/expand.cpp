@@ -11,7 +11,7 @@
 namespace anysize {
 
 void Expand::infer(Inference& node) const {
-  if (const auto target = node.ints(1)) {
+  if (const auto target = listed_lengths(node, 1)) {
     return node.set_output(0, node.dtype(0), node.broadcast(node.shape(0), *target));
   }
   // Whatever the target, only an axis that may be 1 can grow.

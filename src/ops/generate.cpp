@@ -16,7 +16,7 @@ struct ConstantOfShape final : Op {
   Tensor value;
 
   void infer(Inference& node) const override {
-    const auto dims = node.ints(0);
+    const auto dims = listed_lengths(node, 0);
     node.set_output(0, value.dtype(), dims ? *dims : node.unknown_shape(node.fixed_size(0)));
     const auto shape = node.input(0).elements ? followed_shape(*dims) : std::nullopt;
     const auto element = Fact::of(value).scalars();

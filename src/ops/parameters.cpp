@@ -45,6 +45,11 @@ std::optional<Expr> single_int(const Operands& inputs, int64_t index) {
   return values->front();
 }
 
+std::optional<Dims> listed_lengths(const Operands& inputs, int64_t index) {
+  if (inputs.rank(index) > 1) inputs.expect_rank(index, 1);
+  return inputs.ints(index);
+}
+
 void require_in_range(Inference& node, int64_t index, Expr length) {
   expect_indices(node, index);
   const Fact& indices = node.input(index);

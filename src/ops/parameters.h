@@ -21,6 +21,9 @@ void expect_indices(const Operands& inputs, int64_t index);
 /// The one element of an integer input, or nothing where only a run will tell.
 std::optional<Expr> single_int(const Operands& inputs, int64_t index);
 
+/// The entries of an input that is a shape, or nothing where only a run will tell.
+std::optional<Dims> listed_lengths(const Operands& inputs, int64_t index);
+
 /// Requires that the known elements of an input, which may count from the end, are places on an axis of `length`.
 void require_in_range(Inference& node, int64_t index, Expr length);
 

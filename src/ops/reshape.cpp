@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "ops/elements.h"
 #include "ops/formulas.h"
+#include "ops/parameters.h"
 #include "ops/table.h"
 #include "shape/pool.h"
 
@@ -78,7 +79,7 @@ void Reshaping::run(Call& call) const {
 }
 
 void Reshape::infer(Inference& node) const {
-  auto target = node.ints(1);
+  auto target = listed_lengths(node, 1);
   if (!target || std::any_of(target->begin(), target->end(), may_be_minus_one)) {
     return node.set_output(0, node.dtype(0), node.unknown_shape(node.fixed_size(1)));
   }

@@ -29,7 +29,10 @@ bool is_condition(const ExprNode* node) {
     case ExprKind::real_less:
     case ExprKind::real_equal: return true;
     case ExprKind::min:
-    case ExprKind::max: return node->range.min >= 0 && node->range.max <= 1 && is_condition(operands[1].node);
+    case ExprKind::max: {
+      const Interval first = operands[0].expr().interval();
+      return first.min >= 0 && first.max <= 1 && is_condition(operands[1].node);
+    }
     case ExprKind::sum:
       return node->constant == 1 && operands.size() == 1 && operands[0].value == -1 && is_condition(operands[0].node);
     default: return false;
