@@ -32,7 +32,7 @@ std::optional<std::vector<Expr>> Operands::ints(int64_t index) const {
   const Fact& fact = input(index);
   if (is_float(fact.dtype)) fail("input {} is {}; it must be of integers", index, name_of(fact.dtype));
   if (fact.constant) return to_dims(read_as<int64_t>(fact.constant));
-  if (!fact.elements) return std::nullopt;
+  if (!fact.elements) return product(fact.shape) == 0 ? std::optional(Dims{}) : std::nullopt;
   std::vector<Expr> values;
   for (const Scalar& element : *fact.elements) values.push_back(std::get<Expr>(element));
   return values;

@@ -92,8 +92,9 @@ struct If final : Op {
     }
     if (const auto output = broken ? std::nullopt : rank_conflict(node, results[0], results[1])) {
       // A value has one rank. Exporters write such an If for "squeeze this axis if it is 1", which is meant to be
-      // taken, and for "return nothing if there is nothing", which is not.
-      broken = product(results[then_branch][*output].shape) == 0 ? then_branch : else_branch;
+      // taken, and for "return a fixed answer in this odd case", which is not.
+      const Fact& answer = results[then_branch][*output];
+      broken = answer.constant || product(answer.shape) == 0 ? then_branch : else_branch;
       reason = fmt::format("output {} would have {} axes, where the other branch gives it {}", *output,
                            results.at(*broken)[*output].rank(), results.at(1 - *broken)[*output].rank());
     }

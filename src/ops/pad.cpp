@@ -64,7 +64,7 @@ struct CenterCropPad final : Op {
   std::optional<std::vector<int64_t>> axes;
 
   void infer(Inference& node) const override {
-    const auto listed = axes ? normalize_axes(*axes, node.rank(0)) : listed_axes(node, 2, node.rank(0)).value();
+    const auto listed = axes ? normalize_axes(*axes, node.rank(0)) : first_axes(node.rank(0));
     expect_size(node, 1, ssize(listed));
     const auto target = node.ints(1);
     Dims shape = node.shape(0);

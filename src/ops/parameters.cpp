@@ -9,16 +9,19 @@
 
 namespace anysize {
 
+std::vector<int64_t> first_axes(int64_t count) {
+  std::vector<int64_t> axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
 std::optional<std::vector<int64_t>> listed_axes(const Operands& inputs, int64_t index, int64_t default_count) {
-  std::optional<std::vector<int64_t>> axes;
   if (inputs.has_input(index)) {
-    axes = inputs.constant_ints(index);
-  } else {
-    if (default_count > inputs.rank(0)) fail("it names {} axes of {}", default_count, to_string(inputs.shape(0)));
-    axes.emplace(default_count);
-    std::iota(axes->begin(), axes->end(), 0);
+    const auto axes = inputs.constant_ints(index);
+    return axes ? std::optional(normalize_axes(*axes, inputs.rank(0))) : std::nullopt;
   }
-  return axes ? std::optional(normalize_axes(*axes, inputs.rank(0))) : std::nullopt;
+  if (default_count > inputs.rank(0)) fail("it names {} axes of {}", default_count, to_string(inputs.shape(0)));
+  return first_axes(default_count);
 }
 
 Dims unknown_along(Inference& node, const std::optional<std::vector<int64_t>>& axes) {

@@ -5,6 +5,9 @@
 
 namespace anysize {
 
+/// 0, 1, ..., count - 1
+std::vector<int64_t> first_axes(int64_t count);
+
 /// The axes of input 0 that the optional input `index` lists, counted from the front; without it, the first
 /// `default_count`. Nothing where only a run will tell.
 std::optional<std::vector<int64_t>> listed_axes(const Operands& inputs, int64_t index, int64_t default_count);

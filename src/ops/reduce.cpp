@@ -173,16 +173,12 @@ OpPointer make_cumulative(const OpSpec& spec, bool multiplies) {
 
 std::optional<std::vector<int64_t>> Reduce::axes(const Operands& inputs) const {
   if (!inputs.has_input(1) || product(inputs.shape(1)) == 0) {
-    std::vector<int64_t> all(noop_with_empty_axes ? 0 : inputs.rank(0));
-    std::iota(all.begin(), all.end(), 0);
-    return all;
+    return first_axes(noop_with_empty_axes ? 0 : inputs.rank(0));
   }
   auto listed = inputs.constant_ints(1);
   if (!listed) return std::nullopt;
-  // ONNX Runtime lets an axis be named twice.
-  for (int64_t& axis : *listed) axis = normalize_axis(axis, inputs.rank(0));
+  listed = normalize_axes(*listed, inputs.rank(0));
   std::sort(listed->begin(), listed->end());
-  listed->erase(std::unique(listed->begin(), listed->end()), listed->end());
   return listed;
 }
 

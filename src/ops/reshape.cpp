@@ -119,7 +119,9 @@ void Squeeze::infer(Inference& node) const {
   const Dims& input = node.shape(0);
   const int64_t count = node.has_input(1) ? node.fixed_size(1) : 0;
   if (count > ssize(input)) fail("it removes {} axes from {}", count, to_string(input));
-  auto axes = count > 0 ? node.constant_ints(1) : std::vector<int64_t>{};
+  // As many axes as there are can only be all of them.
+  auto axes = count == 0 ? std::vector<int64_t>{} : node.constant_ints(1);
+  if (!axes && count == ssize(input)) axes = first_axes(count);
   if (!axes) return node.set_output(0, node.dtype(0), node.unknown_shape(ssize(input) - count));
   axes = normalize_axes(*axes, ssize(input));
 
