@@ -1,0 +1,82 @@
+"""ONNX's own node cases, through the backend API, at the tolerances that they come with."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+import anysize
+from anysize import backend
+from tests.support.models import make_model, node, random, two_inputs
+from tests.support.onnx_suite import cases_in_scope
+
+# The only cases that fail. Their expected output wraps around where the standard says that it saturates.
+WRAPPED = [f"test_qlinearmatmul_{rank}_int8_{scales}" for rank in ("2D", "3D") for scales in ("float16", "float32")]
+
+CASES = pytest.mark.parametrize(
+    "case", [case for case in cases_in_scope() if case.name not in WRAPPED], ids=lambda case: case.name
+)
+
+
+def assert_passes(case, outputs):
+    for got, want in zip(outputs, case.arrays("output"), strict=True):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        if want.dtype.kind in "biu":
+            np.testing.assert_array_equal(got, want)
+        else:
+            np.testing.assert_allclose(got.astype(float), want.astype(float), rtol=case.rtol, atol=case.atol)
+
+
+@CASES
+def test_as_published(case):
+    assert_passes(case, backend.run_model(case.model, case.arrays("input"), threads=1))
+
+
+@CASES
+def test_with_free_sizes_and_constant_parameters(case):
+    """As in an exported model. It takes the symbolic rules and the fast kernels, which the published form may not."""
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    graph, arrays = model.graph, case.arrays("input")
+    for value, array in list(zip(graph.input, arrays, strict=True))[1:]:
+        graph.initializer.append(numpy_helper.from_array(array, value.name))
+    del graph.input[1:]
+    if arrays and arrays[0].ndim == 4 and arrays[0].size:
+        for axis in (0, 2, 3):
+            graph.input[0].type.tensor_type.shape.dim[axis].dim_param = f"d{axis}"
+    assert_passes(case, backend.run_model(model, arrays[:1], threads=1))
+
+
+@pytest.mark.parametrize("name", WRAPPED)
+def test_where_a_case_wraps_around_the_result_saturates(name):
+    (case,) = (case for case in cases_in_scope() if case.name == name)
+    (got,), (published,) = backend.run_model(case.model, case.arrays("input")), case.arrays("output")
+    assert set(got[got != published]) == {-128}
+
+
+def test_the_rule_for_scope_leaves_most_cases_in():
+    assert len(cases_in_scope()) == 1284
+
+
+def test_inputs_go_in_order_or_by_name_and_outputs_come_both_ways():
+    prepared = backend.prepare(two_inputs())
+    image, gain = random(1, 3, 2, 4), random(4)
+    np.testing.assert_array_equal(prepared.run([image, gain])[0], image * gain)
+    np.testing.assert_array_equal(prepared.run({"gain": gain, "image": image})["product"], image * gain)
+    with pytest.raises(anysize.ShapeError, match=r"has the inputs \['image', 'gain'\], but 1 were given"):
+        prepared.run(image)
+
+
+def test_one_node_runs_in_the_opset_asked_for():
+    x = random(2, 3)
+    (y,) = backend.run_node(helper.make_node("Clip", ["x"], ["y"], min=0.0), [x], opset_version=9)
+    np.testing.assert_array_equal(y, x.clip(0))
+    (y,) = backend.run_node(helper.make_node("Clip", ["x", "", "high"], ["y"]), [x, np.float32(0)])
+    np.testing.assert_array_equal(y, x.clip(None, 0))
+
+
+def test_it_knows_what_it_can_run():
+    assert backend.supports_device("CPU")
+    assert not backend.supports_device("TPU")
+    assert backend.is_compatible(two_inputs())
+    assert not backend.is_compatible(make_model([node("Bernoulli", "x", "y")], {"x": [2]}, ["y"]))

@@ -1,0 +1,74 @@
+"""The node cases that come with the onnx package, and the rule for which of them anysize sets out to run."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from onnx.backend.test.loader import load_model_tests
+
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+FLOATS = ["float16", "bfloat16", "float32", "float64"]
+# By ONNX's number for each.
+TYPES = {helper.np_dtype_to_tensor_dtype(np.dtype(name)): name for name in ["bool", *INTEGERS, *FLOATS]}
+
+OUT_OF_SCOPE = {
+    "strings": "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer",
+    "sequences": "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert "
+    "SequenceLength SequenceMap SplitToSequence",
+    "optionals": "Optional OptionalGetElement OptionalHasElement",
+    "random numbers": "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
+    "training and losses": "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
+    "signal processing": "BlackmanWindow DFT HammingWindow HannWindow MelWeightMatrix STFT",
+    "picture files": "ImageDecoder",
+}
+
+
+@dataclass
+class Case:
+    name: str
+    folder: Path
+    rtol: float
+    atol: float
+
+    @functools.cached_property
+    def model(self):
+        return onnx.load(self.folder / "model.onnx")
+
+    def arrays(self, kind):
+        """`kind` is "input" or "output"."""
+        files = (self.folder / f"test_data_set_0/{kind}_{i}.pb" for i in range(len(getattr(self.model.graph, kind))))
+        return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
+
+
+def nodes_in(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from nodes_in(attribute.g)
+
+
+def is_in_scope(model):
+    """Tensor operators of ONNX's own domain, on tensors of `TYPES`, as at inference."""
+    refused = " ".join(OUT_OF_SCOPE.values()).split()
+    for node in nodes_in(model.graph):
+        trains = any(each.name == "training_mode" and each.i for each in node.attribute)
+        if node.domain or node.op_type in refused or trains or (node.op_type == "Dropout" and len(node.input) > 2):
+            return False
+    return all(value.type.tensor_type.elem_type in TYPES for value in [*model.graph.input, *model.graph.output])
+
+
+@functools.cache
+def cases_in_scope():
+    cases = {
+        each.name: Case(each.name, Path(each.model_dir), each.rtol, each.atol) for each in load_model_tests(kind="node")
+    }
+    # An operator that is out of scope stays so where a case spells it out in simpler ones.
+    return [
+        case
+        for name, case in sorted(cases.items())
+        if is_in_scope(case.model) and is_in_scope(cases.get(name.partition("_expanded")[0], case).model)
+    ]
