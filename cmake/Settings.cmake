@@ -27,8 +27,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 if(ANYSIZE_SANITIZE)
-  # Optimising instrumented code takes longer than running the tests without it.
-  set(CMAKE_CXX_FLAGS_RELEASE "-O0")
+  # With this much instrumentation, -Og compiles as fast as -O0, and far faster than -O2.
+  set(CMAKE_CXX_FLAGS_RELEASE "-Og")
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
