@@ -140,6 +140,7 @@ void Quantized::run(Call& call) const {
   } else {
     result = run_part(*inner, reals, shape);
   }
+  activation.apply_to(result.values<double>());
   if (!has(call, output_scale)) return convert(result, call.output());
 
   const Granularity rows{-2};

@@ -7,6 +7,7 @@
 
 #include "graph/graph.h"
 #include "graph/op.h"
+#include "ops/activation.h"
 
 namespace anysize {
 
@@ -35,6 +36,8 @@ struct Quantized final : Op {
   /// The inputs of `inner`. With `is_variadic` the last one repeats, three places further on each time.
   std::vector<Operand> operands;
   bool is_variadic = false;
+  /// Of the result of `inner`, before it is quantized.
+  Activation activation;
   /// Without a scale the output is not quantized, and has `unquantized_dtype`.
   int64_t output_scale = absent;
   int64_t output_zero_point = absent;

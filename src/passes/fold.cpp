@@ -6,6 +6,7 @@
 #include "ops/concat.h"
 #include "ops/expand.h"
 #include "ops/pad.h"
+#include "ops/quantize.h"
 #include "ops/reshape.h"
 #include "ops/resize.h"
 #include "passes/passes.h"
@@ -102,6 +103,8 @@ void fold(Module& module) {
     for (ValueId& input : node.inputs) input = input == absent ? absent : same_as[input];
     const NodeAnalysis* details = module.analysis.of(node);
     if (details != nullptr && !details->binds.empty()) continue;
+    // Its integers are what a quantized kernel packs.
+    if (op_as<DequantizeLinear>(node) != nullptr && module.constant(node.outputs[0])) continue;
     if (is_known(node, module)) {
       // The node stays only to define its outputs, which the size program computes, and no pass will match it.
       for (const ValueId output : node.outputs) module.analysis.nodes.erase(output);

@@ -29,6 +29,7 @@ def floats(*values):
 
 def single(op, inputs, outputs=1, opset=22, **attributes):
     """A model of one node, and its feeds. None leaves an input out. Vectors of integers keep their length."""
+    attributes = {name.removesuffix("_"): value for name, value in attributes.items()}  # one is called "opset"
     domain, _, op = op.rpartition(".")
     names = ["" if value is None else f"in{i}" for i, value in enumerate(inputs)]
     weights = {name: value.value for name, value in zip(names, inputs, strict=True) if isinstance(value, Fixed)}
