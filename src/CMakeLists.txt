@@ -15,6 +15,25 @@ add_layer(passes anysize_onnx)
 add_layer(runtime anysize_passes)
 add_layer(cpu anysize_runtime hwy::hwy)
 
+# The vector kernels are compiled once for each instruction set. Highway turns a set on by pragma, for the kernels
+# alone, so none of its instructions can leak into an inline function that other files share.
+function(add_instruction_set name highway_target)
+  file(GLOB sources CONFIGURE_DEPENDS cpu/simd/*.cpp)
+  add_library(anysize_${name} OBJECT ${sources})
+  target_link_libraries(anysize_${name} PRIVATE anysize_base hwy::hwy)
+  target_compile_definitions(anysize_${name} PRIVATE
+    HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=${highway_target} ANYSIZE_KERNELS=${name}_kernels)
+  target_sources(anysize_cpu PRIVATE $<TARGET_OBJECTS:anysize_${name}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_instruction_set(avx512 HWY_AVX3)
+  add_instruction_set(avx2 HWY_AVX2)
+  add_instruction_set(sse4 HWY_SSE4)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_instruction_set(neon HWY_NEON)
+endif()
+
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
 add_library(anysize STATIC ${api_sources})
 add_library(anysize::anysize ALIAS anysize)

@@ -1,0 +1,158 @@
+// Elementwise nodes become formulas. A node that follows another extends its formula.
+#include "base/convert.h"
+#include "cpu/formula.h"
+#include "cpu/loop_nest.h"
+#include "cpu/lower.h"
+#include "ops/normalization.h"
+#include "passes/pointwise_forms.h"
+
+namespace anysize::cpu {
+namespace {
+
+bool is_among(Function function, std::initializer_list<Function> functions) {
+  return std::find(functions.begin(), functions.end(), function) != functions.end();
+}
+
+bool has_binary_kernel(Function function) {
+  using F = Function;
+  return is_among(function, {F::add, F::subtract, F::multiply, F::divide, F::min, F::max, F::prelu});
+}
+
+class FormulaBuilder {
+ public:
+  FormulaBuilder(const Node& node, Lowering& lowering)
+      : node_(node), lowering_(lowering), shape_(lowering.fact(node.outputs[0]).shape) {}
+
+  /// Reads `values`, in the layout that most of the data has already. Call it once, before `formula()`.
+  std::vector<Formula::Term> read(const std::vector<ValueId>& values) {
+    choose_order(values);
+    const auto is_large = [&](ValueId value) {
+      const View view = lowering_.view(value);
+      return !order_.empty() && view.rank() == ssize(shape_) && view.shape[order_.back()] != 1 &&
+             4 * size_of_value(value) > size_of_output();
+    };
+    std::vector<View> views;
+    views.reserve(values.size());
+    for (const ValueId value : values)
+      views.push_back(is_large(value) ? lowering_.contiguous(value, order_) : lowering_.view(value));
+
+    const ValueId continued = find_formula_to_continue(values);
+    const Formula::Term earlier = formula_.result();
+    std::vector<Formula::Term> terms;
+    for (std::size_t i = 0; i < values.size(); ++i)
+      terms.push_back(values[i] == continued ? earlier : formula_.read(views[i]));
+    return terms;
+  }
+
+  Formula& formula() { return formula_; }
+
+  bool emit(const Machine& machine) {
+    Step step = formula_.step(machine, lowering_.allocate(node_.outputs[0], order_));
+    continues_ ? lowering_.merge_into_last_step(std::move(step)) : lowering_.emit(std::move(step));
+    return true;
+  }
+
+ private:
+  double size_of_value(ValueId value) const {
+    return static_cast<double>(lowering_.typical(product(lowering_.fact(value).shape)));
+  }
+  double size_of_output() const { return size_of_value(node_.outputs[0]); }
+
+  void choose_order(const std::vector<ValueId>& values) {
+    // A constant is laid out again for free, and a model's input is less likely than a result to be channels-last.
+    const auto weight = [&](ValueId value) {
+      const double preference = lowering_.fact(value).is_known()       ? 0.01
+                                : lowering_.uses().producer(value) < 0 ? 0.5
+                                                                       : 1;
+      return preference * size_of_value(value);
+    };
+    const ValueId largest =
+        *std::max_element(values.begin(), values.end(), [&](ValueId a, ValueId b) { return weight(a) < weight(b); });
+    const bool is_full = 4 * size_of_value(largest) > size_of_output();
+    order_ = is_full ? lowering_.order_of(lowering_.view(largest).broadcast_to(shape_)) : row_major(ssize(shape_));
+  }
+
+  ValueId find_formula_to_continue(const std::vector<ValueId>& values) {
+    for (const ValueId value : values) {
+      const Step* step = lowering_.last_step_for(value);
+      const auto earlier = step != nullptr && lowering_.fact(value).shape == shape_ ? Formula::of(*step) : std::nullopt;
+      if (!earlier || !earlier->has_room_for(ssize(values) + 1, ssize(values) + 1)) continue;
+      formula_ = *earlier;
+      continues_ = true;
+      return value;
+    }
+    return absent;
+  }
+
+  const Node& node_;
+  Lowering& lowering_;
+  const Dims& shape_;
+  Order order_;
+  Formula formula_;
+  bool continues_ = false;
+};
+
+bool lower_batch_norm(const Affine& affine, FormulaBuilder& builder, Lowering& lowering, const Machine& machine) {
+  Shape shape(lowering.fact(affine.input).rank() - affine.axis, 1);
+  shape[0] = ssize(affine.scale);
+  const Formula::Term x = builder.read({affine.input})[0];
+  Formula& formula = builder.formula();
+  const auto constant = [&](const std::vector<double>& values) {
+    return formula.read(lowering.constant(make_tensor(DType::float32, shape, values)));
+  };
+  const Formula::Term scaled = formula.apply(Function::multiply, x, constant(affine.scale));
+  formula.apply(Function::add, scaled, constant(affine.shift));
+  return builder.emit(machine);
+}
+
+bool lower_power(const Node& node, double exponent, FormulaBuilder& builder, const Machine& machine) {
+  if (exponent != 2 && exponent != 3 && exponent != 0.5) return false;
+  const Formula::Term x = builder.read({node.inputs[0]})[0];
+  Formula& formula = builder.formula();
+  exponent == 0.5 ? formula.apply(Function::sqrt, x) : formula.apply(Function::multiply, x, x);
+  if (exponent == 3) formula.apply(Function::multiply, formula.result(), x);
+  return builder.emit(machine);
+}
+
+}  // namespace
+
+bool has_unary_kernel(Function function) {
+  using F = Function;
+  return is_among(function, {F::abs,     F::ceil,     F::clip,      F::elu,          F::erf,        F::exp,
+                             F::floor,   F::gelu,     F::gelu_tanh, F::hard_sigmoid, F::hard_swish, F::leaky_relu,
+                             F::log,     F::mish,     F::negate,    F::reciprocal,   F::relu,       F::round,
+                             F::sigmoid, F::softplus, F::sqrt,      F::swish,        F::tanh});
+}
+
+bool lower_elementwise(const Node& node, Lowering& lowering, const Machine& machine) {
+  const Module& module = lowering.module();
+  if (lowering.fact(node.outputs[0]).rank() > LoopNest<1>::most_axes) return false;
+  FormulaBuilder builder(node, lowering);
+  if (op_as<BatchNormalization>(node) != nullptr) {
+    const auto affine = as_affine(node, module);
+    return affine && lower_batch_norm(*affine, builder, lowering, machine);
+  }
+  const auto* op = op_as<Elementwise>(node);
+  if (op == nullptr) return false;
+
+  if (const auto activation = as_activation(node, module); activation && has_unary_kernel(*activation->function)) {
+    const Formula::Term x = builder.read({node.inputs[0]})[0];
+    builder.formula().apply(*activation->function, x, activation->alpha, activation->beta);
+    return builder.emit(machine);
+  }
+  if (const Tensor exponent = module.constant(node.input(1));
+      op->function == Function::pow && exponent && exponent.size() == 1) {
+    return lower_power(node, read_as<double>(exponent)[0], builder, machine);
+  }
+
+  const bool is_mean = op->function == Function::mean;
+  const Function function = is_mean ? Function::add : op->function;
+  if (!has_binary_kernel(function) || node.inputs.size() < 2 || ssize(node.inputs) > Formula::most_inputs) return false;
+  const std::vector<Formula::Term> terms = builder.read(node.inputs);
+  Formula::Term result = terms[0];
+  for (const Formula::Term term : std::span(terms).subspan(1)) result = builder.formula().apply(function, result, term);
+  if (is_mean) builder.formula().multiply_add(result, 1 / static_cast<float>(terms.size()), 0);
+  return builder.emit(machine);
+}
+
+}  // namespace anysize::cpu

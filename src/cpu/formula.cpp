@@ -1,0 +1,137 @@
+// A formula runs on blocks that stay in the first-level cache, one operation after another, so that interpreting it
+// costs little. An input that is broadcast or strided is first laid out flat, and only when its block changes.
+#include "cpu/formula.h"
+
+#include "cpu/loop_nest.h"
+
+namespace anysize::cpu {
+namespace {
+
+constexpr int64_t block_size = 512;
+using Nest = LoopNest<Formula::most_inputs + 1>;
+
+class FormulaKernel final : public Kernel {
+ public:
+  FormulaKernel(const Machine& machine, std::vector<Formula::Operation> operations)
+      : machine_(machine), operations_(std::move(operations)) {}
+
+  const std::vector<Formula::Operation>& operations() const { return operations_; }
+
+  std::string name() const override { return "elementwise"; }
+
+  std::size_t scratch_bytes(const Launch& launch) const override {
+    return machine_.threads() * floats_per_thread(launch) * sizeof(float);
+  }
+
+  void run(const Launch& launch) const override {
+    const Nest nest(launch.outputs[0], launch.inputs);
+    // A block is a piece of one long row, or several short rows.
+    const int64_t columns = std::min(nest[0].length, block_size);
+    const int64_t rows = std::min(nest[1].length, block_size / columns);
+    const int64_t across = ceil_div(nest[0].length, columns);
+    const int64_t down = ceil_div(nest[1].length, rows);
+    const double cycles =
+        static_cast<double>(nest.trips(0)) * static_cast<double>(launch.inputs.size() + operations_.size()) / 6;
+    machine_.split(nest.trips(2) * down * across, cycles, [&](Range blocks, int thread) {
+      Worker worker{launch, nest, reinterpret_cast<float*>(launch.scratch) + thread * floats_per_thread(launch)};
+      int64_t left = blocks.begin % across * columns;
+      int64_t top = blocks.begin / across % down * rows;
+      int64_t sheet = blocks.begin / across / down;
+      Nest::Strides offsets = nest.offsets(2, sheet);
+      for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+        run_block(worker, offsets, {top, std::min(top + rows, nest[1].length)},
+                  {left, std::min(left + columns, nest[0].length)});
+        if ((left += columns) < nest[0].length) continue;
+        left = 0;
+        if ((top += rows) < nest[1].length) continue;
+        top = 0;
+        offsets = nest.offsets(2, ++sheet);
+      }
+    });
+  }
+
+ private:
+  struct Worker {
+    const Launch& launch;
+    const Nest& nest;
+    /// A block for each input, then one for each operation.
+    float* blocks;
+    /// What each input's block holds: where it was read from, and how many elements.
+    std::array<std::pair<const float*, int64_t>, Formula::most_inputs> held = {};
+  };
+
+  int64_t floats_per_thread(const Launch& launch) const {
+    return (ssize(launch.inputs) + ssize(operations_)) * block_size;
+  }
+
+  void run_block(Worker& worker, const Nest::Strides& offsets, Range rows, Range columns) const {
+    const Kernels& simd = machine_.simd;
+    const Nest& nest = worker.nest;
+    const int64_t count = rows.size() * columns.size();
+    const auto start = [&](const Array& array, int64_t i) {
+      return array.as<float>() + offsets[i] + rows.begin * nest[1].strides[i] + columns.begin * nest[0].strides[i];
+    };
+    const auto is_flat = [&](int64_t i) {
+      return nest[0].strides[i] == 1 && (rows.size() == 1 || nest[1].strides[i] == columns.size());
+    };
+
+    std::array<const float*, Formula::most_inputs> inputs = {};
+    const int64_t input_count = ssize(worker.launch.inputs);
+    for (int64_t i = 0; i < input_count; ++i) {
+      const float* first = start(worker.launch.inputs[i], i + 1);
+      float* block = worker.blocks + i * block_size;
+      inputs[i] = is_flat(i + 1) ? first : block;
+      if (is_flat(i + 1) || (worker.held[i].first == first && worker.held[i].second >= count)) continue;
+      simd.copy({first, nest[1].strides[i + 1]}, nest[0].strides[i + 1], {block, columns.size()}, rows.size(),
+                columns.size());
+      worker.held[i] = {first, count};
+    }
+
+    float* results = worker.blocks + input_count * block_size;
+    float* output = start(worker.launch.outputs[0], 0);
+    const auto value = [&](Formula::Term term) {
+      return term.is_input ? inputs[term.index] : results + term.index * block_size;
+    };
+    float* to = nullptr;
+    for (int64_t i = 0; i < ssize(operations_); ++i) {
+      const auto& [function, a, b, alpha, beta] = operations_[i];
+      to = i + 1 == ssize(operations_) && is_flat(0) ? output : results + i * block_size;
+      if (!function) {
+        simd.multiply_add(value(a), alpha, beta, to, count);
+      } else if (b) {
+        simd.binary(*function, value(a), value(*b), to, count);
+      } else {
+        simd.unary(*function, alpha, beta, value(a), to, count);
+      }
+    }
+    if (to != output) simd.copy({to, columns.size()}, 1, {output, nest[1].strides[0]}, rows.size(), columns.size());
+  }
+
+  const Machine& machine_;
+  std::vector<Formula::Operation> operations_;
+};
+
+}  // namespace
+
+std::optional<Formula> Formula::of(const Step& step) {
+  const auto* kernel = dynamic_cast<const FormulaKernel*>(step.kernel.get());
+  if (kernel == nullptr) return std::nullopt;
+  Formula formula;
+  formula.inputs_ = step.inputs;
+  formula.operations_ = kernel->operations();
+  return formula;
+}
+
+Formula::Term Formula::read(const View& view) {
+  const auto index = static_cast<int>(std::find(inputs_.begin(), inputs_.end(), view) - inputs_.begin());
+  if (index == ssize(inputs_)) inputs_.push_back(view);
+  return {true, index};
+}
+
+Step Formula::step(const Machine& machine, const View& output) const {
+  Step step{std::make_shared<FormulaKernel>(machine, operations_), {}, {output}};
+  for (const View& input : inputs_) step.inputs.push_back(input.broadcast_to(output.shape));
+  return step;
+}
+
+}  // namespace anysize::cpu

@@ -1,0 +1,64 @@
+// A fused run of elementwise operations, which makes one trip through memory:
+//
+//   Formula formula;
+//   const auto x = formula.read(input);
+//   formula.apply(Function::multiply, x, formula.apply(Function::sigmoid, x));
+//   lowering.emit(formula.step(machine, output));
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cpu/machine.h"
+#include "ops/elementwise.h"
+#include "runtime/plan.h"
+
+namespace anysize::cpu {
+
+class Formula {
+ public:
+  static constexpr int64_t most_inputs = 7;
+  static constexpr int64_t most_operations = 16;
+
+  /// An input, or the result of an operation.
+  struct Term {
+    bool is_input = false;
+    int index = 0;
+  };
+
+  struct Operation {
+    /// Nothing stands for alpha * a + beta.
+    std::optional<Function> function;
+    Term a;
+    std::optional<Term> b;
+    float alpha = 0;
+    float beta = 0;
+  };
+
+  /// The formula that `step` runs, if it runs one.
+  static std::optional<Formula> of(const Step& step);
+
+  Term read(const View& view);
+  Term apply(Function function, Term a, float alpha = 0, float beta = 0) { return add({function, a, {}, alpha, beta}); }
+  Term apply(Function function, Term a, Term b) { return add({function, a, b}); }
+  Term multiply_add(Term a, float scale, float shift) { return add({{}, a, {}, scale, shift}); }
+
+  Term result() const { return {false, static_cast<int>(operations_.size()) - 1}; }
+  bool has_room_for(int64_t inputs, int64_t operations) const {
+    return ssize(inputs_) + inputs <= most_inputs && ssize(operations_) + operations <= most_operations;
+  }
+
+  /// Writes the last result to `output`, against which the inputs broadcast. It has 12 axes at most.
+  Step step(const Machine& machine, const View& output) const;
+
+ private:
+  Term add(const Operation& operation) {
+    operations_.push_back(operation);
+    return result();
+  }
+
+  std::vector<View> inputs_;
+  std::vector<Operation> operations_;
+};
+
+}  // namespace anysize::cpu

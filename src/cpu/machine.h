@@ -1,0 +1,101 @@
+// What all of an engine's CPU kernels share: the vector code for this processor, and the threads.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <string_view>
+
+#include "base/arithmetic.h"
+#include "base/thread_pool.h"
+#include "cpu/simd/kernels.h"
+
+namespace anysize::cpu {
+
+/// From `begin` up to, and without, `end`.
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+
+  /// One of `parts` nearly equal pieces, cut at multiples of `unit` from `begin`.
+  Range part(int64_t index, int64_t parts, int64_t unit = 1) const {
+    const int64_t units = ceil_div(size(), unit);
+    const auto cut = [&](int64_t i) { return std::min(end, begin + ceil_div(units * i, parts) * unit); };
+    return {cut(index), cut(index + 1)};
+  }
+};
+
+/// Treats denormal numbers as zero on this thread while it lives. They cost a hundred cycles each on some processors.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  std::uint64_t saved_ = 0;
+};
+
+/// Hands out aligned pieces of a scratch block. With no block, it only adds up their size.
+class Carver {
+ public:
+  explicit Carver(std::byte* block = nullptr) : block_(block) {}
+
+  template <class T>
+  T* take(int64_t count) {
+    std::byte* piece = block_ != nullptr ? block_ + used_ : nullptr;
+    used_ = checked_add(used_, checked_add(checked_multiply(count, sizeof(T)), 63) / 64 * 64);
+    return reinterpret_cast<T*>(piece);
+  }
+
+  int64_t used() const { return used_; }
+
+ private:
+  std::byte* block_;
+  int64_t used_ = 0;
+};
+
+/// The table for one of `instruction_sets()`.
+std::optional<Kernels> kernels_for(std::string_view instruction_set);
+
+/// It outlives the kernels, which refer to it. No kernel's result depends on how its work is split.
+struct Machine {
+  Machine(const Kernels& kernels, int threads, bool use_winograd)
+      : simd(kernels), pool(threads), winograd(use_winograd) {}
+
+  const Kernels simd;
+  mutable ThreadPool pool;
+  const bool winograd;
+
+  int64_t threads() const { return pool.size(); }
+
+  /// Into how many tasks to split `units` of work that take about `cycles` in all: a few for each thread, so that they
+  /// finish together, unless handing them out would cost more than it saves.
+  int64_t task_count(int64_t units, double cycles) const {
+    constexpr double cycles_worth_a_task = 6000;
+    const auto affordable = static_cast<int64_t>(std::min(cycles / cycles_worth_a_task, 1e6));
+    const int64_t tasks = std::min({units, affordable, threads() == 1 ? 1 : 4 * threads()});
+    return tasks > threads() ? tasks - tasks % threads() : std::max<int64_t>(tasks, 1);
+  }
+
+  /// Calls `body(range, thread)` on pieces of 0..units.
+  template <class Body>
+  void split(int64_t units, double cycles, const Body& body) const {
+    const int64_t tasks = task_count(units, cycles);
+    pool.for_each(tasks, [&](int64_t task, int thread) { body(Range{0, units}.part(task, tasks), thread); });
+  }
+
+  /// A loop for kernels that multiply and accumulate, which is where denormals breed.
+  template <class Body>
+  void for_each_flushed(int64_t tasks, const Body& body) const {
+    pool.for_each(tasks, [&](int64_t task, int thread) {
+      const FlushDenormals flush;
+      body(task, thread);
+    });
+  }
+};
+
+}  // namespace anysize::cpu

@@ -1,0 +1,213 @@
+// Matrix products. With constant weights, one is a pointwise convolution. Otherwise, as in attention, the right-hand
+// matrix is packed a panel at a time as it is needed.
+#include "ops/matmul.h"
+
+#include "base/convert.h"
+#include "base/indexing.h"
+#include "cpu/formula.h"
+#include "cpu/layers.h"
+#include "cpu/lower.h"
+
+namespace anysize::cpu {
+namespace {
+
+/// Both inputs and the output are [batch..., rows, columns], with the same batch axes.
+class BatchedProduct final : public Kernel {
+ public:
+  BatchedProduct(const Machine& machine, const Activation& activation)
+      : machine_(machine), epilogue_(activation, false) {}
+
+  std::string name() const override { return "batched-matmul"; }
+
+  std::size_t scratch_bytes(const Launch& launch) const override {
+    Carver carver;
+    carve(launch, carver);
+    return checked_multiply(carver.used(), machine_.threads());
+  }
+
+  void run(const Launch& launch) const override {
+    const auto shape = launch.outputs[0].shape;
+    const int64_t batch = element_count(shape.first(shape.size() - 2));
+    const Range rows = {0, shape.end()[-2]};
+    const Panels panels(machine_.simd, shape.back());
+    const double cycles = static_cast<double>(element_count(shape)) * static_cast<double>(depth_of(launch) + 8) /
+                          static_cast<double>(machine_.simd.lanes);
+    // Splitting the rows packs a panel more than once, so it is the last resort.
+    const int64_t strips = batch * panels.count();
+    const int64_t row_parts =
+        strips >= 4 * machine_.threads()
+            ? 1
+            : machine_.task_count(std::min(machine_.threads(), ceil_div(rows.size(), block)), cycles);
+    const int64_t tasks = machine_.task_count(strips * row_parts, cycles);
+    const auto per_thread = static_cast<int64_t>(scratch_bytes(launch)) / machine_.threads();
+    machine_.for_each_flushed(tasks, [&](int64_t task, int thread) {
+      const Range units = Range{0, strips * row_parts}.part(task, tasks);
+      for (int64_t unit = units.begin; unit < units.end; ++unit) {
+        const int64_t strip = unit / row_parts;
+        multiply_strip(launch, strip / panels.count(), panels[strip % panels.count()],
+                       rows.part(unit % row_parts, row_parts, tile_rows), launch.scratch + thread * per_thread);
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t block = 96;
+
+  struct Scratch {
+    float* panel;
+    const float** inputs;
+    float** outputs;
+  };
+
+  static int64_t depth_of(const Launch& launch) { return launch.inputs[0].shape.back(); }
+
+  Scratch carve(const Launch& launch, Carver& carver) const {
+    return {carver.take<float>(checked_multiply(depth_of(launch), machine_.simd.panel_width)),
+            carver.take<const float*>(block), carver.take<float*>(block)};
+  }
+
+  static Target matrix_at(const Array& array, int64_t index) {
+    int64_t offset = 0;
+    for (int64_t axis = ssize(array.shape) - 3; axis >= 0; index /= array.shape[axis--])
+      offset += index % array.shape[axis] * array.strides[axis];
+    return {array.as<float>() + offset, array.strides.end()[-2]};
+  }
+
+  void multiply_strip(const Launch& launch, int64_t index, const Panel& panel, Range rows, std::byte* memory) const {
+    const Kernels& simd = machine_.simd;
+    Carver carver(memory);
+    const Scratch scratch = carve(launch, carver);
+    const Target left = matrix_at(launch.inputs[0], index);
+    const Target right = matrix_at(launch.inputs[1], index);
+    const Target product = matrix_at(launch.outputs[0], index);
+    pack_panel(simd, {right.data, right.stride, launch.inputs[1].strides.back()}, depth_of(launch), panel,
+               scratch.panel);
+    for (int64_t top = rows.begin; top < rows.end; top += block) {
+      const int64_t count = std::min(block, rows.end - top);
+      for (int64_t row = 0; row < count; ++row) {
+        scratch.inputs[row] = left[top + row];
+        scratch.outputs[row] = product[top + row] + panel.first_column;
+      }
+      pad_to_tile(scratch.inputs, count);
+      pad_to_tile(scratch.outputs, count);
+      multiply(simd, {.inputs = scratch.inputs,
+                      .depth = depth_of(launch),
+                      .weights = scratch.panel,
+                      .outputs = scratch.outputs,
+                      .curve = epilogue_.curve(),
+                      .rows = count,
+                      .columns = panel.columns});
+      epilogue_.second_pass(simd, {scratch.outputs[0], product.stride}, {}, count, panel.columns);
+    }
+  }
+
+  const Machine& machine_;
+  Epilogue epilogue_;
+};
+
+/// [..., K] as the picture [N, K, H, W], whose pixels are the rows.
+View rows_as_pixels(View view) {
+  if (view.rank() > 4)
+    view = view.reshaped({product(std::span(view.shape).first(view.rank() - 1)), view.shape.back()}).value();
+  while (view.rank() < 4) view = view.unsqueezed(0);
+  return view.permuted({0, 3, 1, 2});
+}
+
+void emit_linear(const Node& node, ConvSpec spec, const Activation& activation, Lowering& lowering,
+                 const Machine& machine) {
+  const Order input_order = row_major(lowering.fact(node.inputs[0]).rank());
+  const bool is_flattened = input_order.size() > 4;
+  spec.epilogue = Epilogue(activation, false);
+  const View input = is_flattened ? lowering.dense(node.inputs[0]) : lowering.contiguous(node.inputs[0], input_order);
+  const View output = is_flattened ? lowering.allocate_dense(node.outputs[0], input_order)
+                                   : lowering.allocate(node.outputs[0], input_order);
+  emit_layers({{make_direct_conv(machine, spec), rows_as_pixels(input), rows_as_pixels(output)}}, node.inputs[0],
+              lowering, machine);
+}
+
+ConvSpec linear_spec(const Tensor& weights, bool transposed, Tensor bias) {
+  const int64_t pitch = weights.shape()[1];
+  return {.input_channels = weights.shape()[transposed ? 1 : 0],
+          .output_channels = weights.shape()[transposed ? 0 : 1],
+          .weights = {floats_of(weights), transposed ? 1 : pitch, transposed ? pitch : 1},
+          .bias = std::move(bias)};
+}
+
+Tensor scaled(const Tensor& tensor, double factor) {
+  if (factor == 1) return tensor;
+  std::vector<double> values = read_as<double>(tensor);
+  for (double& value : values) value *= factor;
+  return make_tensor(DType::float32, tensor.shape(), values);
+}
+
+/// Both operands are at least matrices.
+void emit_batched(const View& left, const View& right, const View& output, const Activation& activation,
+                  Lowering& lowering, const Machine& machine) {
+  const auto over_batch = [&](const View& matrices) {
+    Dims shape(output.shape.begin(), output.shape.end() - 2);
+    shape.insert(shape.end(), matrices.shape.end() - 2, matrices.shape.end());
+    return matrices.broadcast_to(shape);
+  };
+  lowering.emit(
+      {std::make_shared<BatchedProduct>(machine, activation), {over_batch(left), over_batch(right)}, {output}});
+}
+
+bool lower(const Node& node, const MatMul& op, Lowering& lowering, const Machine& machine) {
+  const Tensor weights = lowering.module().constant(node.inputs[1]);
+  const Tensor bias = lowering.module().constant(node.input(2));
+  if (node.input(2) != absent && !bias) return false;
+  if (weights && weights.shape().size() == 2 && weights.size() > 0) {
+    emit_linear(node, linear_spec(weights, false, bias), op.activation, lowering, machine);
+    return true;
+  }
+  const int64_t left_rank = lowering.fact(node.inputs[0]).rank();
+  if (bias || left_rank < 2 || lowering.fact(node.inputs[1]).rank() < 2) return false;
+  const View left = lowering.contiguous(node.inputs[0], row_major(left_rank));
+  const View output = lowering.allocate(node.outputs[0], row_major(lowering.fact(node.outputs[0]).rank()));
+  emit_batched(left, lowering.view(node.inputs[1]), output, op.activation, lowering, machine);
+  return true;
+}
+
+bool lower(const Node& node, const Gemm& op, Lowering& lowering, const Machine& machine) {
+  const Tensor weights = lowering.module().constant(node.inputs[1]);
+  const Tensor addend = lowering.module().constant(node.input(2));
+  const bool has_addend = node.input(2) != absent && op.beta != 0;
+  const Expr columns = lowering.fact(node.outputs[0]).shape[1];
+  const bool adds_a_bias =
+      addend && !addend.shape().empty() && columns == addend.size() && columns == addend.shape().back();
+  if (weights && weights.size() > 0 && !op.transpose_a && (!has_addend || adds_a_bias)) {
+    const Tensor scaled_weights = scaled(weights, op.alpha);
+    emit_linear(node, linear_spec(scaled_weights, op.transpose_b, has_addend ? scaled(addend, op.beta) : Tensor()),
+                op.activation, lowering, machine);
+    return true;
+  }
+  if (!op.activation.is_identity()) return false;
+
+  const Order swapped = {1, 0};
+  const View left = op.transpose_a ? lowering.contiguous(node.inputs[0], swapped).permuted(swapped)
+                                   : lowering.contiguous(node.inputs[0], row_major(2));
+  const View right = op.transpose_b ? lowering.view(node.inputs[1]).permuted(swapped) : lowering.view(node.inputs[1]);
+  const View output = lowering.allocate(node.outputs[0], row_major(2));
+  const View product = has_addend ? lowering.temporary(DType::float32, output.shape, row_major(2)) : output;
+  emit_batched(left, right, product, {.scale = op.alpha}, lowering, machine);
+  if (has_addend) {
+    Formula sum;
+    const Formula::Term scaled_addend = sum.multiply_add(sum.read(lowering.view(node.inputs[2])), op.beta, 0);
+    sum.apply(Function::add, sum.read(product), scaled_addend);
+    lowering.emit(sum.step(machine, output));
+  }
+  return true;
+}
+
+}  // namespace
+
+bool lower_matmul(const Node& node, Lowering& lowering, const Machine& machine) {
+  const auto is_supported = [](const Activation& activation) {
+    return !activation.function || has_unary_kernel(*activation.function);
+  };
+  if (const auto* op = op_as<MatMul>(node)) return is_supported(op->activation) && lower(node, *op, lowering, machine);
+  if (const auto* op = op_as<Gemm>(node)) return is_supported(op->activation) && lower(node, *op, lowering, machine);
+  return false;
+}
+
+}  // namespace anysize::cpu

@@ -1,0 +1,25 @@
+// Work along some axes of an array, seen as [outer, along, inner] in the order of its memory.
+#pragma once
+
+#include <vector>
+
+#include "cpu/machine.h"
+#include "runtime/lowering.h"
+
+namespace anysize::cpu {
+
+struct Fibres {
+  /// Of the array's own axes. Those worked along are neighbours in it.
+  Order order;
+  /// [outer, along, inner]. Either `inner` is contiguous, or it has length 1 and `along` is.
+  View view;
+};
+
+/// `source`, copied if its layout has other axes between those in `axes`.
+Fibres fibres_of(const View& source, const std::vector<int64_t>& axes, Lowering& lowering);
+
+/// Reduces one or more `axes` to length 1. An average divides the result by their size.
+View emit_reduction(const View& source, const std::vector<int64_t>& axes, Reduction kind, bool average,
+                    Lowering& lowering, const Machine& machine);
+
+}  // namespace anysize::cpu

@@ -1,0 +1,213 @@
+// The vector kernels of one instruction set, as a table of plain functions.
+//
+// This folder is compiled once for each instruction set, and holds nothing but inner loops. Blocking, threading and
+// geometry live one folder up and are compiled once. No kernel reads or writes past the lengths that it is given.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+namespace anysize {
+enum class Function : std::uint8_t;
+}
+
+namespace anysize::cpu {
+
+using std::int64_t;
+
+/// Rows of the product that are in registers at once.
+inline constexpr int64_t tile_rows = 6;
+
+/// What is applied to a sum while it is still in a register.
+struct Curve {
+  enum class Kind { clamp, leaky, hard_swish };
+  Kind kind = Kind::clamp;
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+  /// leaky: max(x, slope * x).
+  float slope = 0;
+  /// hard_swish: these follow it.
+  float scale = 1;
+  float shift = 0;
+};
+
+/// output = curve(start + sum over taps and depth of input * weights + residual), for one panel of columns.
+///
+/// Rows are given by pointer, so one kernel serves every convolution and layout with no copy of its input. Each list
+/// is padded to whole tiles by repeating its last row.
+struct GemmBlock {
+  /// [tap][row], with `tap_stride` pointers from one tap to the next.
+  const float* const* inputs = nullptr;
+  int64_t tap_stride = 0;
+  int64_t input_offset = 0;
+  int64_t taps = 1;
+  int64_t depth = 0;
+  /// [tap][depth][columns, rounded up to whole vectors]
+  const float* weights = nullptr;
+
+  float* const* outputs = nullptr;
+  /// Optional, as are the next two.
+  const float* const* residuals = nullptr;
+  /// The start of each sum, padded like `weights`.
+  const float* bias = nullptr;
+  const Curve* curve = nullptr;
+  /// Whether the sums start from the output instead.
+  bool accumulate = false;
+  /// For `outputs` and `residuals`.
+  int64_t output_offset = 0;
+
+  int64_t rows = 0;
+  int64_t columns = 0;
+  /// The weights of the next call, to be fetched from memory during this one.
+  const float* upcoming = nullptr;
+};
+
+/// One tile's way into the Winograd domain: `to[position * stride + channel]`, in whole vectors. Positions count
+/// down each column in turn.
+struct WinogradInput {
+  /// Row by row, with a row of zeros for each pixel in the padding.
+  const float* const* pixels = nullptr;
+  int64_t channels = 0;
+  float* to = nullptr;
+  int64_t stride = 0;
+};
+
+/// One tile's way back, for some of the channels.
+struct WinogradOutput {
+  const float* from = nullptr;
+  int64_t stride = 0;
+  int64_t channels = 0;
+  /// Padded to whole vectors, as is `from`.
+  const float* bias = nullptr;
+  /// Row by row; null for a pixel past the edge.
+  float* const* pixels = nullptr;
+  const float* const* residuals = nullptr;
+  const Curve* curve = nullptr;
+};
+
+/// Adjacent taps of a depthwise kernel, all reading one input row. Output o reads columns `o * stride + tap`.
+struct TapRun {
+  /// Column c lies at `row + offset + c * column_step`, for c from `first` up to `end`. The rest is padding.
+  const float* row = nullptr;
+  int64_t offset = 0;
+  int64_t first = 0;
+  int64_t end = 0;
+  /// [tap][channel, rounded up to whole vectors]
+  const float* weights = nullptr;
+};
+
+struct DepthwiseRow {
+  const TapRun* runs = nullptr;
+  int64_t run_count = 0;
+  /// Taps in each run, and the stride: 1 and 1, or a pair that `has_unrolled_depthwise` allows.
+  int64_t run_length = 1;
+  int64_t stride = 1;
+  int64_t column_step = 0;
+  int64_t channels = 0;
+  int64_t weights_stride = 0;
+  const float* bias = nullptr;
+
+  int64_t width = 0;
+  float* output = nullptr;
+  int64_t output_step = 0;
+  const float* residual = nullptr;
+  int64_t residual_step = 0;
+  const Curve* curve = nullptr;
+};
+
+constexpr bool has_unrolled_depthwise(int64_t taps, int64_t stride) {
+  return ((taps == 3 || taps == 5) && stride <= 2) || (taps == 7 && stride == 1);
+}
+
+/// How a window is placed along one row.
+struct RowWindow {
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad = 0;
+};
+
+struct PoolRow {
+  /// The input rows under the window that are not padding.
+  const float* const* rows = nullptr;
+  int64_t row_count = 0;
+  int64_t input_width = 0;
+  int64_t input_step = 0;
+  RowWindow window;
+  int64_t channels = 0;
+  /// For an average, what each output's sum is multiplied by. Null for a maximum.
+  const float* scales = nullptr;
+
+  int64_t width = 0;
+  float* output = nullptr;
+  int64_t output_step = 0;
+};
+
+/// Resampling along a row: output o is the sum over t of `weights[t * pitch + o]` times input `indices[t * pitch + o]`.
+/// The pitch is `length` rounded up to whole vectors, with the last entry repeated. Null weights mean one tap, copied.
+struct RowSampling {
+  const std::int32_t* indices = nullptr;
+  const float* weights = nullptr;
+  int64_t taps = 1;
+  int64_t length = 0;
+  int64_t pitch = 0;
+  int64_t input_length = 0;
+};
+
+enum class Reduction { sum, sum_of_squares, max, min };
+
+/// `rows` lines of `columns` adjacent elements.
+template <class Element>
+struct Lines {
+  Element* data = nullptr;
+  int64_t stride = 0;
+
+  Element* operator[](int64_t row) const { return data + row * stride; }
+};
+using Source = Lines<const float>;
+using Target = Lines<float>;
+
+struct Kernels {
+  int64_t lanes = 0;
+  /// The most columns that `gemm` takes.
+  int64_t panel_width = 0;
+
+  void (*gemm)(const GemmBlock& block) = nullptr;
+
+  /// For F(2x2, 3x3), then F(4x4, 3x3).
+  void (*winograd_input[2])(const WinogradInput& tile) = {};
+  void (*winograd_output[2])(const WinogradOutput& tile) = {};
+
+  void (*depthwise)(const DepthwiseRow& row) = nullptr;
+  void (*pool)(const PoolRow& row) = nullptr;
+
+  /// `to` may be an input. ../elementwise.cpp lists the functions that they have.
+  void (*unary)(Function function, float alpha, float beta, const float* x, float* to, int64_t count) = nullptr;
+  void (*binary)(Function function, const float* a, const float* b, float* to, int64_t count) = nullptr;
+  void (*multiply_add)(const float* x, float scale, float shift, float* to, int64_t count) = nullptr;
+  /// to[row][column] = from[row][column] * scales[column]
+  void (*scale_columns)(Source from, const float* scales, Target to, int64_t rows, int64_t columns) = nullptr;
+
+  /// The weighted sum of two or more dense rows, written as `pieces` lines of `length`.
+  void (*blend_rows)(const float* const* rows, const float* weights, int64_t taps, Target to, int64_t pieces,
+                     int64_t length) = nullptr;
+  /// For a row of single elements, and for one of pixels with adjacent channels.
+  void (*resample_plane)(const RowSampling& sampling, const float* from, float* to) = nullptr;
+  void (*resample_pixels)(const RowSampling& sampling, Source from, Target to, int64_t channels) = nullptr;
+
+  /// These two move bits, so they serve every four-byte type. In `copy`, the source's elements are `step` apart.
+  void (*copy)(Source from, int64_t step, Target to, int64_t rows, int64_t columns) = nullptr;
+  /// to[column][row] = from[row][column]
+  void (*transpose)(Source from, Target to, int64_t rows, int64_t columns) = nullptr;
+
+  /// One result for each row, or for each column; multiplied by `scale`.
+  void (*reduce_rows)(Reduction kind, Source from, float scale, float* to, int64_t rows, int64_t columns) = nullptr;
+  void (*reduce_columns)(Reduction kind, Source from, float scale, float* to, int64_t rows, int64_t columns) = nullptr;
+  void (*softmax_rows)(Source from, Target to, int64_t rows, int64_t columns) = nullptr;
+  void (*softmax_columns)(Source from, Target to, int64_t rows, int64_t columns) = nullptr;
+  /// Brings a row to a mean of 0 (if `centre`) and a variance of 1, then scales and shifts each element.
+  void (*normalize)(const float* from, bool centre, float epsilon, const float* scales, const float* shifts, float* to,
+                    int64_t count) = nullptr;
+};
+
+}  // namespace anysize::cpu

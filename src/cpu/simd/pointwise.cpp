@@ -1,0 +1,113 @@
+#include <numbers>
+
+#include "cpu/simd/math.h"
+#include "ops/elementwise.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace anysize::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class Compute>
+HWY_INLINE void map(const float* x, float* to, int64_t count, const Compute& compute) {
+  for (int64_t i = 0; i < count; i += lanes) store_some(compute(load_some(x + i, count - i)), to + i, count - i);
+}
+
+HWY_INLINE Vec gelu(Vec x) {
+  const Vec tail = splat(0.5F) * erfc_of_magnitude(x * splat(std::numbers::sqrt2_v<float> / 2));
+  return x * hn::IfThenElse(x < splat(0), tail, splat(1) - tail);
+}
+
+/// (1 + tanh(u)) / 2 is sigmoid(2u).
+HWY_INLINE Vec gelu_tanh(Vec x) {
+  return x * sigmoid(x * splat(1.5957691216F) * hn::MulAdd(splat(0.044715F), x * x, splat(1)));
+}
+
+/// tanh(log(1 + e)) is n / (n + 2), for n = e * (e + 2).
+HWY_INLINE Vec mish(Vec x) {
+  const Vec e = exp(hn::Min(splat(20), x));
+  const Vec n = e * (e + splat(2));
+  return x * (n / (n + splat(2)));
+}
+
+/// x86's own minimum and maximum pass on a NaN only from their second operand.
+HWY_INLINE Vec unless_nan(Vec first, Vec result) { return hn::IfThenElse(hn::IsNaN(first), first, result); }
+
+HWY_INLINE Vec leak(Vec x, Vec slope) { return hn::IfThenElse(x < splat(0), x * slope, x); }
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ANYSIZE_UNARY(function, formula) \
+  case Function::function: return map(from, to, count, [&](Vec x) HWY_ATTR { return formula; })
+
+void unary(Function function, float alpha, float beta, const float* from, float* to, int64_t count) {
+  const Vec a = splat(alpha);
+  const Vec b = splat(beta);
+  switch (function) {
+    ANYSIZE_UNARY(abs, hn::Abs(x));
+    ANYSIZE_UNARY(ceil, hn::Ceil(x));
+    ANYSIZE_UNARY(clip, clamp(x, a, b));
+    ANYSIZE_UNARY(elu, hn::IfThenElse(x < splat(0), a * (exp(x) - splat(1)), x));
+    ANYSIZE_UNARY(erf, erf(x));
+    ANYSIZE_UNARY(exp, exp(x));
+    ANYSIZE_UNARY(floor, hn::Floor(x));
+    ANYSIZE_UNARY(gelu, gelu(x));
+    ANYSIZE_UNARY(gelu_tanh, gelu_tanh(x));
+    ANYSIZE_UNARY(hard_sigmoid, clamp(hn::MulAdd(a, x, b), splat(0), splat(1)));
+    ANYSIZE_UNARY(hard_swish, hard_swish(x));
+    ANYSIZE_UNARY(leaky_relu, leak(x, a));
+    ANYSIZE_UNARY(log, log(x));
+    ANYSIZE_UNARY(mish, mish(x));
+    ANYSIZE_UNARY(negate, hn::Neg(x));
+    ANYSIZE_UNARY(reciprocal, splat(1) / x);
+    ANYSIZE_UNARY(relu, hn::Max(splat(0), x));
+    ANYSIZE_UNARY(round, hn::Round(x));
+    ANYSIZE_UNARY(sigmoid, sigmoid(x));
+    ANYSIZE_UNARY(softplus, softplus(x));
+    ANYSIZE_UNARY(sqrt, hn::Sqrt(x));
+    ANYSIZE_UNARY(swish, x * sigmoid(a * x));
+    ANYSIZE_UNARY(tanh, tanh(x));
+    default: return;
+  }
+}
+// NOLINTEND(bugprone-macro-parentheses)
+
+void binary(Function function, const float* a, const float* b, float* to, int64_t length) {
+  const auto zip = [=](const auto& compute) HWY_ATTR {
+    for_each_vector(length, [=](int64_t i, int64_t count) HWY_ATTR {
+      store_some(compute(load_some(a + i, count), load_some(b + i, count)), to + i, count);
+    });
+  };
+  switch (function) {
+    case Function::add: return zip([](Vec x, Vec y) HWY_ATTR { return x + y; });
+    case Function::subtract: return zip([](Vec x, Vec y) HWY_ATTR { return x - y; });
+    case Function::multiply: return zip([](Vec x, Vec y) HWY_ATTR { return x * y; });
+    case Function::divide: return zip([](Vec x, Vec y) HWY_ATTR { return x / y; });
+    case Function::min: return zip([](Vec x, Vec y) HWY_ATTR { return unless_nan(x, hn::Min(x, y)); });
+    case Function::max: return zip([](Vec x, Vec y) HWY_ATTR { return unless_nan(x, hn::Max(x, y)); });
+    case Function::prelu: return zip([](Vec x, Vec y) HWY_ATTR { return leak(x, y); });
+    default: return;
+  }
+}
+
+void multiply_add(const float* from, float scale, float shift, float* to, int64_t count) {
+  map(from, to, count, [=](Vec x) HWY_ATTR { return hn::MulAdd(x, splat(scale), splat(shift)); });
+}
+
+void scale_columns(Source from, const float* scales, Target to, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for_each_vector(columns, [=](int64_t i, int64_t count) HWY_ATTR {
+      store_some(load_some(from[row] + i, count) * load_some(scales + i, count), to[row] + i, count);
+    });
+  }
+}
+
+}  // namespace
+
+void add_pointwise(Kernels& table) {
+  table.unary = unary;
+  table.binary = binary;
+  table.multiply_add = multiply_add;
+  table.scale_columns = scale_columns;
+}
+
+}  // namespace anysize::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,131 @@
+// Reductions, and the two operators that are mostly reduction: softmax and layer norm.
+#include <cmath>
+
+#include "cpu/simd/math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace anysize::cpu::HWY_NAMESPACE {
+namespace {
+
+template <Reduction Kind>
+struct Reducer {
+  static constexpr bool is_extreme = Kind == Reduction::max || Kind == Reduction::min;
+
+  static HWY_INLINE Vec start() {
+    return splat(Kind == Reduction::max ? -infinity : Kind == Reduction::min ? infinity : 0);
+  }
+
+  static HWY_INLINE Vec add(Vec total, Vec x) {
+    if constexpr (is_extreme) {
+      return hn::IfThenElse(hn::IsNaN(total), total, Kind == Reduction::max ? hn::Max(total, x) : hn::Min(total, x));
+    }
+    return Kind == Reduction::sum ? total + x : hn::MulAdd(x, x, total);
+  }
+
+  static HWY_INLINE float across(Vec total) {
+    if (!is_extreme) return hn::GetLane(hn::SumOfLanes(floats, total));
+    if (!hn::AllFalse(floats, hn::IsNaN(total))) return std::numeric_limits<float>::quiet_NaN();
+    return hn::GetLane(Kind == Reduction::max ? hn::MaxOfLanes(floats, total) : hn::MinOfLanes(floats, total));
+  }
+
+  /// Over `value(start, count)` for each vector of a row.
+  template <class Value>
+  static HWY_INLINE float row(int64_t length, const Value& value) {
+    Vec total = start();
+    for_each_vector(length, [&](int64_t i, int64_t count) HWY_ATTR {
+      const Vec x = value(i, count);
+      total = add(total, count >= lanes ? x : hn::IfThenElse(hn::FirstN(floats, count), x, start()));
+    });
+    return across(total);
+  }
+
+  static HWY_INLINE float row(const float* from, int64_t length) {
+    return row(length, [from](int64_t i, int64_t count) HWY_ATTR { return load_some(from + i, count); });
+  }
+
+  static void rows(Source from, float scale, float* to, int64_t rows, int64_t columns) {
+    for (int64_t r = 0; r < rows; ++r) to[r] = row(from[r], columns) * scale;
+  }
+
+  static void columns(Source from, float scale, float* to, int64_t rows, int64_t columns) {
+    // A few rows at a time keep the reads near each other, and the totals of few rows round less than one long sum.
+    constexpr int64_t band = 8;
+    for (int64_t top = 0; top < rows; top += band) {
+      const int64_t bottom = std::min(top + band, rows);
+      for_each_vector(columns, [&](int64_t x, int64_t count) HWY_ATTR {
+        Vec total = start();
+        for (int64_t y = top; y < bottom; ++y) total = add(total, load_some(from[y] + x, count));
+        if (top > 0) total = is_extreme ? add(total, load_some(to + x, count)) : total + load_some(to + x, count);
+        store_some(bottom == rows ? total * splat(scale) : total, to + x, count);
+      });
+    }
+  }
+};
+
+template <bool Rows>
+void reduce(Reduction kind, Source from, float scale, float* to, int64_t rows, int64_t columns) {
+  const auto with = [&]<class R>(R) HWY_ATTR { (Rows ? R::rows : R::columns)(from, scale, to, rows, columns); };
+  switch (kind) {
+    case Reduction::sum: return with(Reducer<Reduction::sum>());
+    case Reduction::sum_of_squares: return with(Reducer<Reduction::sum_of_squares>());
+    case Reduction::max: return with(Reducer<Reduction::max>());
+    case Reduction::min: return with(Reducer<Reduction::min>());
+  }
+}
+
+void softmax_rows(Source from, Target to, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* x = from[row];
+    float* y = to[row];
+    const Vec peak = splat(Reducer<Reduction::max>::row(x, columns));
+    const float sum = Reducer<Reduction::sum>::row(columns, [=](int64_t i, int64_t count) HWY_ATTR {
+      const Vec power = exp(load_some(x + i, count) - peak);
+      store_some(power, y + i, count);
+      return power;
+    });
+    const Vec scale = splat(1 / sum);
+    for_each_vector(
+        columns, [=](int64_t i, int64_t count) HWY_ATTR { store_some(load_some(y + i, count) * scale, y + i, count); });
+  }
+}
+
+void softmax_columns(Source from, Target to, int64_t rows, int64_t columns) {
+  for (int64_t x = 0; x < columns; x += lanes) {
+    const int64_t count = columns - x;
+    Vec peak = splat(-infinity);
+    for (int64_t y = 0; y < rows; ++y) peak = hn::Max(peak, load_some(from[y] + x, count));
+    Vec sum = splat(0);
+    for (int64_t y = 0; y < rows; ++y) {
+      const Vec power = exp(load_some(from[y] + x, count) - peak);
+      store_some(power, to[y] + x, count);
+      sum += power;
+    }
+    const Vec scale = splat(1) / sum;
+    for (int64_t y = 0; y < rows; ++y) store_some(load_some(to[y] + x, count) * scale, to[y] + x, count);
+  }
+}
+
+void normalize(const float* from, bool centre, float epsilon, const float* scales, const float* shifts, float* to,
+               int64_t length) {
+  const auto size = static_cast<float>(length);
+  const Vec mean = splat(centre ? Reducer<Reduction::sum>::row(from, length) / size : 0);
+  const auto deviation = [=](int64_t i, int64_t count) HWY_ATTR { return load_some(from + i, count) - mean; };
+  const Vec scale = splat(1 / std::sqrt(Reducer<Reduction::sum_of_squares>::row(length, deviation) / size + epsilon));
+  for_each_vector(length, [=](int64_t i, int64_t count) HWY_ATTR {
+    store_some(hn::MulAdd(deviation(i, count) * scale, load_some(scales + i, count), load_some(shifts + i, count)),
+               to + i, count);
+  });
+}
+
+}  // namespace
+
+void add_reduce(Kernels& table) {
+  table.reduce_rows = reduce<true>;
+  table.reduce_columns = reduce<false>;
+  table.softmax_rows = softmax_rows;
+  table.softmax_columns = softmax_columns;
+  table.normalize = normalize;
+}
+
+}  // namespace anysize::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,105 @@
+// What the vector kernels share. The build picks one Highway target for each compilation of this folder.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "cpu/simd/kernels.h"
+
+/// Register tiles are arrays, which stay in registers only if every loop over them is unrolled.
+#define ANYSIZE_UNROLL _Pragma("GCC unroll 32")
+
+HWY_BEFORE_NAMESPACE();
+namespace anysize::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vec = hn::Vec<Floats>;
+inline constexpr Floats floats;
+inline constexpr int64_t lanes = hn::MaxLanes(floats);
+
+/// With 32 registers a tile is 6 x 4 vectors, and with 16 it is 6 x 2.
+inline constexpr int widest_tile = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
+
+HWY_INLINE Vec splat(float value) { return hn::Set(floats, value); }
+HWY_INLINE Vec load(const float* from) { return hn::LoadU(floats, from); }
+HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, floats, to); }
+
+/// The first `count` lanes, at least one, and zeros after them.
+HWY_INLINE Vec load_some(const float* from, int64_t count) {
+  if (count >= lanes) return load(from);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  return hn::MaskedLoad(hn::FirstN(floats, count), floats, from);
+#else
+  HWY_ALIGN float part[lanes] = {};
+  for (int64_t lane = 0; lane < lanes - 1; ++lane) part[lane] = lane < count ? from[lane] : 0;
+  return load(part);
+#endif
+}
+
+HWY_INLINE void store_some(Vec value, float* to, int64_t count) {
+  if (count >= lanes) return store(value, to);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(value, hn::FirstN(floats, count), floats, to);
+#else
+  // AVX2's masked store is microcoded on AMD, and the others have none.
+  HWY_ALIGN float part[lanes];
+  store(value, part);
+  int64_t done = 0;
+  ANYSIZE_UNROLL
+  for (int64_t piece = lanes / 2; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    std::memcpy(to + done, part + done, piece * sizeof(float));
+    done += piece;
+  }
+#endif
+}
+
+/// Calls `body(start, count)` for each vector of a row. `count` is the constant `lanes` for all but a short last one.
+template <class Body>
+HWY_INLINE void for_each_vector(int64_t length, const Body& body) {
+  int64_t start = 0;
+  for (; start + lanes <= length; start += lanes) body(start, lanes);
+  if (start < length) body(start, length - start);
+}
+
+/// The bound comes first because x86 then passes a NaN through, as Arm does anyway.
+HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return hn::Min(high, hn::Max(low, x)); }
+
+HWY_INLINE Vec hard_swish(Vec x) { return x * clamp(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), splat(0), splat(1)); }
+
+/// Branches once for a whole tile.
+template <int Count>
+HWY_INLINE void apply_curve(const Curve& curve, Vec (&values)[Count]) {
+  if (curve.kind == Curve::Kind::clamp) {
+    const Vec low = splat(curve.low);
+    const Vec high = splat(curve.high);
+    ANYSIZE_UNROLL
+    for (Vec& value : values) value = clamp(value, low, high);
+  } else if (curve.kind == Curve::Kind::leaky) {
+    const Vec slope = splat(curve.slope);
+    ANYSIZE_UNROLL
+    for (Vec& value : values) value = hn::Max(value * slope, value);
+  } else {
+    const Vec scale = splat(curve.scale);
+    const Vec shift = splat(curve.shift);
+    ANYSIZE_UNROLL
+    for (Vec& value : values) value = hn::MulAdd(hard_swish(value), scale, shift);
+  }
+}
+
+// Each file fills in its own entries of the table.
+void add_gemm(Kernels& table);
+void add_winograd(Kernels& table);
+void add_depthwise(Kernels& table);
+void add_pool(Kernels& table);
+void add_pointwise(Kernels& table);
+void add_resample(Kernels& table);
+void add_copy(Kernels& table);
+void add_reduce(Kernels& table);
+
+}  // namespace anysize::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,32 @@
+// From an operator's sliding window, along one or two axes, to a layer's.
+#pragma once
+
+#include "cpu/layer.h"
+#include "ops/window.h"
+
+namespace anysize::cpu {
+
+struct PlacedWindow {
+  Footprint footprint;
+  /// Top, left, bottom, right.
+  Dims pads;
+};
+
+/// A line is taken as a picture one row high.
+inline PlacedWindow place_window(std::vector<WindowAxis> axes) {
+  if (axes.size() == 1) axes.insert(axes.begin(), WindowAxis{});
+  const auto of = [](const WindowAxis& axis) { return Footprint::Axis{axis.kernel, axis.stride, axis.dilation}; };
+  return {{of(axes[0]), of(axes[1])}, {axes[0].pad_before, axes[1].pad_before, axes[0].pad_after, axes[1].pad_after}};
+}
+
+inline View as_picture(const View& view) { return view.rank() == 3 ? view.unsqueezed(2) : view; }
+
+inline View read_picture(ValueId value, Lowering& lowering) {
+  return as_picture(lowering.contiguous(value, channels_last(lowering.fact(value).rank())));
+}
+
+inline View allocate_picture(ValueId value, Lowering& lowering) {
+  return as_picture(lowering.allocate(value, channels_last(lowering.fact(value).rank())));
+}
+
+}  // namespace anysize::cpu
