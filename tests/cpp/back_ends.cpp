@@ -1,0 +1,170 @@
+#include "back_ends.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <random>
+
+#include "anysize/error.h"
+#include "base/convert.h"
+#include "base/text.h"
+#include "cpu/backend.h"
+#include "property.h"
+#include "runtime/compiled_model.h"
+
+namespace anysize::test {
+namespace {
+
+/// No pass, plan or view has a part in this.
+std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs) {
+  std::vector<Tensor> values;
+  for (const Value& value : graph.values) values.push_back(value.constant);
+  for (std::size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i]] = inputs[i];
+  for (const Node& node : graph.nodes) {
+    std::vector<Tensor> operands;
+    for (const ValueId input : node.inputs) operands.push_back(input == absent ? Tensor() : values[input]);
+    const std::vector<Tensor> results = evaluate(node, operands);
+    for (std::size_t i = 0; i < results.size(); ++i) values[node.outputs[i]] = results[i];
+  }
+  std::vector<Tensor> outputs;
+  for (const ValueId output : graph.outputs) outputs.push_back(values[output]);
+  return outputs;
+}
+
+/// Element by element, since one wrong pixel at an edge would hide in a norm.
+void compare(const Tensor& got, const Tensor& want, const std::string& context) {
+  const std::vector<double> values = read_as<double>(got);
+  const std::vector<double> expected = read_as<double>(want);
+  double largest = 0;
+  for (const double value : expected) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const bool same = values[i] == expected[i] || (std::isnan(values[i]) && std::isnan(expected[i]));
+    if (same || std::abs(values[i] - expected[i]) <= 3e-5 * largest + 2e-6) continue;
+    falsified("{}: element {} of {} is {}, not {}", context, i, describe_shape(want.shape()), values[i], expected[i]);
+  }
+}
+
+/// Memory for an output, between sentinels.
+class GuardedOutput {
+ public:
+  explicit GuardedOutput(const Tensor& like) : memory_(like.bytes() + 2 * margin, sentinel) {
+    tensor = Tensor::borrow(like.dtype(), like.shape(), memory_.data() + margin);
+  }
+
+  bool is_intact() const {
+    return std::count(memory_.begin(), memory_.begin() + margin, sentinel) == margin &&
+           std::count(memory_.end() - margin, memory_.end(), sentinel) == margin;
+  }
+
+  Tensor tensor;
+
+ private:
+  static constexpr int64_t margin = 256;
+  static constexpr unsigned char sentinel = 0x7b;
+  std::vector<unsigned char> memory_;
+};
+
+struct Case {
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> expected;
+};
+
+/// Leaves NaN all over the arena, where it shows in the next run if a kernel reads what nothing wrote.
+void poison(Execution& execution, const Case& example) {
+  std::vector<Tensor> inputs;
+  for (const Tensor& input : example.inputs) {
+    inputs.push_back(make_tensor(input.dtype(), input.shape(), std::vector<float>(input.size(), std::nanf(""))));
+  }
+  execution.run(inputs);
+}
+
+std::vector<Tensor> run_checked(Execution& execution, const Case& example, const std::string& context,
+                                std::set<std::string>& kernels) {
+  poison(execution, example);
+  std::vector<GuardedOutput> guarded;
+  guarded.reserve(example.expected.size());
+  std::vector<OutputRequest> requests;
+  for (const Tensor& expected : example.expected)
+    requests.push_back({true, guarded.emplace_back(expected).tensor, "output"});
+  std::string ran;
+  execution.run(example.inputs, requests, [&](const Step& step, const Launch&, double) {
+    ran += "; " + *kernels.insert(step.kernel->name()).first;
+  });
+  std::vector<Tensor> outputs;
+  for (std::size_t i = 0; i < guarded.size(); ++i) {
+    if (!guarded[i].is_intact()) falsified("{}{}: a kernel wrote outside output {}", context, ran, i);
+    compare(guarded[i].tensor, example.expected[i], context + ran);
+    outputs.push_back(clone(guarded[i].tensor));
+  }
+  return outputs;
+}
+
+std::vector<Case> cases_for(const Graph& graph, const std::vector<Run>& runs) {
+  std::vector<Case> cases;
+  for (const Run& run : runs) {
+    Case example;
+    for (const Shape& shape : run) example.inputs.push_back(random_tensor(shape, ssize(example.inputs) + 1));
+    try {
+      example.expected = interpret(graph, example.inputs);
+      cases.push_back(std::move(example));
+    } catch (const ModelError&) {
+      continue;  // such as a window larger than the picture
+    }
+  }
+  return cases;
+}
+
+}  // namespace
+
+Tensor random_tensor(Shape shape, int64_t seed, double scale) {
+  Tensor tensor(DType::float32, std::move(shape));
+  std::minstd_rand generator(seed * 7919 + tensor.size() + 1);
+  for (float& value : tensor.values<float>())
+    value = static_cast<float>(scale * (static_cast<double>(generator()) * 0x1p-30 - 1));
+  return tensor;
+}
+
+ValueId float_input(GraphBuilder& graph, const Shape& shape) {
+  std::vector<std::string> axes;
+  for (const int64_t length : shape) axes.push_back(length < 0 ? "?" : std::to_string(length));
+  return graph.input(DType::float32, axes);
+}
+
+ValueId channels_last_input(GraphBuilder& graph, const Shape& shape) {
+  return graph.add("Transpose", {float_input(graph, shape)}, {{"perm", Shape{0, 3, 1, 2}}});
+}
+
+std::set<std::string> check_back_ends(const Graph& graph, const std::vector<Run>& runs) {
+  const std::vector<Case> cases = cases_for(graph, runs);
+  std::vector<std::string> sets = cpu::instruction_sets();
+  sets.insert(sets.end(), "reference");
+  std::map<std::string, std::set<std::string>> kernels;
+  for (const std::string& set : cases.empty() ? std::vector<std::string>() : sets) {
+    std::vector<std::vector<Tensor>> on_one_thread;
+    for (int threads = 1; threads <= (set == "reference" ? 1 : 2); ++threads) {
+      const CompiledModel model(graph, cpu::make_backend({.threads = threads, .instruction_set = set}));
+      Execution execution(model);
+      for (std::size_t i = 0; i < cases.size(); ++i) {
+        const std::string context =
+            fmt::format("{} on {} threads at {}", set, threads, describe_shape(cases[i].inputs[0].shape()));
+        const std::vector<Tensor> outputs = run_checked(execution, cases[i], context, kernels[set]);
+        if (threads == 1) on_one_thread.push_back(outputs);
+        for (std::size_t o = 0; o < outputs.size(); ++o) {
+          if (std::memcmp(outputs[o].data(), on_one_thread[i][o].data(), outputs[o].bytes()) != 0)
+            falsified("{}: the bits differ from one thread's", context);
+        }
+      }
+    }
+  }
+  return kernels[sets[0]];
+}
+
+std::set<std::string> check_fast_kernels(const Graph& graph, const std::vector<Run>& runs) {
+  std::set<std::string> kernels = check_back_ends(graph, runs);
+  if (!cpu::instruction_sets().empty() && kernels.contains("reference"))
+    falsified("a node fell back to its reference kernel");
+  return kernels;
+}
+
+}  // namespace anysize::test

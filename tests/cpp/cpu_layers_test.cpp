@@ -1,0 +1,249 @@
+// Convolutions and pools against their reference kernels: alone, fused, and in chains.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "back_ends.h"
+#include "property.h"
+
+namespace anysize::test {
+namespace {
+
+struct ConvShape {
+  int64_t inputs = 1;
+  int64_t outputs = 1;
+  Shape kernel = {1, 1};
+  Shape strides = {1, 1};
+  Shape dilations = {1, 1};
+  Shape pads = {0, 0, 0, 0};
+  int64_t group = 1;
+};
+
+ConvShape same_padded(int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride = 1, int64_t group = 1) {
+  return {inputs, outputs, {kernel, kernel}, {stride, stride}, {1, 1}, Shape(4, kernel / 2), group};
+}
+
+Shape draw_list(int64_t count, int64_t low, int64_t high) {
+  Shape values(count);
+  for (int64_t& value : values) value = draw(low, high);
+  return values;
+}
+
+ValueId add_conv(GraphBuilder& graph, ValueId x, const ConvShape& conv, const std::string& type = "Conv") {
+  Shape shape =
+      type == "Conv" ? Shape{conv.outputs, conv.inputs / conv.group} : Shape{conv.inputs, conv.outputs / conv.group};
+  shape.insert(shape.end(), conv.kernel.begin(), conv.kernel.end());
+  const int64_t fan_in = conv.inputs / conv.group * conv.kernel[0] * conv.kernel.back();
+  const ValueId weights = graph.constant(random_tensor(shape, x, 2 / std::sqrt(static_cast<double>(fan_in))));
+  const ValueId bias = conv.outputs % 3 == 0 ? absent : graph.constant(random_tensor({conv.outputs}, x));
+  return graph.add(
+      type, {x, weights, bias},
+      {{"strides", conv.strides}, {"dilations", conv.dilations}, {"pads", conv.pads}, {"group", conv.group}});
+}
+
+ValueId add_activation(GraphBuilder& graph, ValueId x) {
+  const auto number = [&](double value) { return graph.scalar(DType::float32, value); };
+  switch (draw(0, 7)) {
+    case 0: return x;
+    case 1: return graph.add("Relu", {x});
+    case 2: return graph.add("Clip", {x, number(-0.5), number(0.75)});
+    case 3: return graph.add("LeakyRelu", {x}, {{"alpha", one_of({0.1F, 1.5F})}});
+    case 4: return graph.add("Add", {graph.add("Mul", {graph.add("HardSwish", {x}), number(1.5)}), number(0.25)});
+    case 5: return graph.add("Mul", {x, graph.add("Sigmoid", {x})});
+    case 6: return graph.add("Mul", {graph.add("Relu", {x}), number(-2)});
+    default: return graph.add("Tanh", {x});
+  }
+}
+
+/// A residual, before or after an activation, which follows the size because it is made from the same input.
+ValueId add_epilogue(GraphBuilder& graph, ValueId x, const ConvShape& conv, const std::string& type = "Conv") {
+  const int64_t form = draw(0, 2);
+  const ValueId residual = form == 0 ? absent : add_conv(graph, graph.add("Neg", {x}), conv, type);
+  const ValueId sum = add_conv(graph, x, conv, type);
+  if (form == 0) return add_activation(graph, sum);
+  return form == 1 ? add_activation(graph, graph.add("Add", {sum, residual}))
+                   : graph.add("Add", {residual, add_activation(graph, sum)});
+}
+
+std::vector<Run> draw_pictures(int64_t channels, int64_t longest, bool channels_last = false) {
+  std::vector<Run> runs;
+  for (int i = 0; i < 2; ++i) {
+    const Shape sides = draw_list(2, 1, longest);
+    const int64_t batch = draw(1, 2);
+    runs.push_back(
+        {channels_last ? Shape{batch, sides[0], sides[1], channels} : Shape{batch, channels, sides[0], sides[1]}});
+  }
+  return runs;
+}
+
+std::set<std::string> check_conv(const ConvShape& conv, int64_t longest, const std::string& type = "Conv") {
+  GraphBuilder graph;
+  const bool channels_last = draw(0, 1) == 1;
+  const ValueId x = channels_last ? channels_last_input(graph, {-1, -1, -1, conv.inputs})
+                                  : float_input(graph, {-1, conv.inputs, -1, -1});
+  const ValueId y = add_epilogue(graph, x, conv, type);
+  // Transposed, the convolution writes straight into the guarded output.
+  graph.output(draw(0, 1) == 1 ? graph.add("Transpose", {y}, {{"perm", Shape{0, 2, 3, 1}}}) : y);
+  return check_fast_kernels(graph.graph(), draw_pictures(conv.inputs, longest, channels_last));
+}
+
+ConvShape draw_window(int64_t inputs, int64_t outputs, int64_t group) {
+  return {inputs, outputs, draw_list(2, 1, 4), draw_list(2, 1, 3), draw_list(2, 1, 2), draw_list(4, 0, 2), group};
+}
+
+TEST(CpuConv, DenseAndGrouped) {
+  for_all(60, [] {
+    const int64_t group = one_of({1, 1, 2, 3});
+    check_conv(draw_window(group * draw(1, 14), group * draw(1, 70 / group), group), 12);
+  });
+}
+
+TEST(CpuConv, Pointwise) {
+  for_all(25, [] { check_conv(same_padded(one_of({1, 5, 16, 40, 450}), draw(1, 140), 1, draw(1, 2)), 9); });
+}
+
+TEST(CpuConv, FirstLayer) {
+  for_all(25, [] { check_conv(same_padded(draw(1, 5), draw(2, 40), one_of({3, 5, 7}), draw(1, 2)), 24); });
+}
+
+TEST(CpuConv, Depthwise) {
+  for_all(70, [] {
+    const int64_t channels = draw(1, 45);
+    ConvShape conv = same_padded(channels, channels, one_of({3, 5, 7}), draw(1, 2), channels);
+    conv.dilations = draw_list(2, 1, one_of({1, 3}));
+    check_conv(draw(0, 2) == 0 ? draw_window(channels, channels, channels) : conv, 26);
+  });
+}
+
+TEST(CpuConv, Winograd) {
+  std::set<std::string> kernels;
+  for_all(25, [&] {
+    ConvShape conv = same_padded(draw(17, 40), draw(17, 70), 3);
+    conv.dilations = draw_list(2, 1, one_of({1, 1, 3}));
+    conv.pads = draw_list(4, 0, 2);
+    kernels.merge(check_conv(conv, 14));
+  });
+  EXPECT_TRUE(kernels.contains("winograd-f4"));
+}
+
+TEST(CpuConv, WideLayersOnSmallMapsShareOutTheirWeights) {
+  for (const auto& [side, kernel] : {std::pair(9, "winograd-f2"), std::pair(3, "direct")}) {
+    GraphBuilder graph;
+    graph.output(add_conv(graph, float_input(graph, {-1, 130, side, side}), same_padded(130, 136, 3)));
+    EXPECT_TRUE(check_fast_kernels(graph.graph(), {{{1, 130, side, side}}}).contains(kernel));
+  }
+}
+
+TEST(CpuConv, Transposed) {
+  for_all(50, [] {
+    const int64_t group = one_of({1, 1, 2});
+    check_conv(draw_window(group * draw(1, 12), group * draw(1, 20), group), 8, "ConvTranspose");
+  });
+}
+
+TEST(CpuConv, OneDimensional) {
+  for_all(20, [] {
+    const int64_t channels = draw(1, 20);
+    const ConvShape conv = {channels,
+                            channels,
+                            {draw(1, 5)},
+                            {draw(1, 2)},
+                            {draw(1, 2)},
+                            draw_list(2, 0, 2),
+                            one_of<int64_t>({1, channels})};
+    GraphBuilder graph;
+    graph.output(add_epilogue(graph, float_input(graph, {-1, channels, -1}), conv, one_of({"Conv", "ConvTranspose"})));
+    check_fast_kernels(graph.graph(), {{{2, channels, draw(1, 40)}}, {{0, channels, 20}}});
+  });
+}
+
+ValueId add_pool(GraphBuilder& graph, ValueId x) {
+  const Shape kernel = draw_list(2, 1, 4);
+  const Shape pads = {draw(0, kernel[0] / 2), draw(0, kernel[1] / 2), draw(0, kernel[0] / 2), draw(0, kernel[1] / 2)};
+  return graph.add(one_of({"MaxPool", "AveragePool"}), {x},
+                   {{"kernel_shape", kernel},
+                    {"strides", draw_list(2, 1, 3)},
+                    {"pads", pads},
+                    {"ceil_mode", draw(0, 1)},
+                    {"count_include_pad", draw(0, 1)}});
+}
+
+TEST(CpuPool, MaxAndAverage) {
+  for_all(60, [] {
+    const int64_t channels = draw(1, 85);
+    GraphBuilder graph;
+    graph.output(add_pool(graph, float_input(graph, {-1, -1, -1, -1})));
+    check_fast_kernels(graph.graph(), draw_pictures(channels, 12));
+  });
+}
+
+TEST(CpuChains, GiveTheSameResultInBandsAsWhole) {
+  std::set<std::string> kernels;
+  for_all(14, [&] {
+    GraphBuilder graph;
+    int64_t channels = 16;
+    ValueId x = add_conv(graph, float_input(graph, {-1, 3, -1, -1}), same_padded(3, channels, 3));
+    for (int64_t layers = draw(1, 4); layers > 0; --layers) {
+      const int64_t kind = draw(0, 3);
+      const int64_t wider = kind == 0 ? draw(12, 24) : channels;
+      x = kind == 0   ? add_conv(graph, x, same_padded(channels, wider, 1))
+          : kind == 1 ? add_conv(graph, x, same_padded(channels, channels, one_of({3, 5}), draw(1, 2), channels))
+          : kind == 2 ? add_conv(graph, x, same_padded(channels, channels, 3))
+                      : add_pool(graph, x);
+      x = add_activation(graph, x);
+      channels = wider;
+    }
+    graph.output(x);
+    // The first is large enough to run in bands, and the second is not.
+    kernels.merge(
+        check_fast_kernels(graph.graph(), {{{draw(1, 2), 3, draw(150, 190), draw(41, 47)}}, {{1, 3, 21, 20}}}));
+  });
+  const auto is_long_chain = [](const std::string& name) { return std::count(name.begin(), name.end(), '>') >= 3; };
+  EXPECT_TRUE(std::any_of(kernels.begin(), kernels.end(), is_long_chain));
+}
+
+TEST(CpuChains, SqueezeAndExciteAroundAnInvertedResidual) {
+  GraphBuilder graph;
+  const ValueId x = channels_last_input(graph, {-1, -1, -1, 8});
+  const ValueId wide =
+      add_conv(graph, graph.add("Relu", {add_conv(graph, x, same_padded(8, 40, 1))}), same_padded(40, 40, 3, 1, 40));
+  const ValueId gate =
+      graph.add("HardSigmoid", {add_conv(graph, graph.add("GlobalAveragePool", {wide}), same_padded(40, 40, 1))});
+  graph.output(graph.add("Add", {x, add_conv(graph, graph.add("Mul", {gate, wide}), same_padded(40, 8, 1))}));
+  const auto kernels = check_fast_kernels(graph.graph(), {{{2, 45, 37, 8}}, {{1, 5, 7, 8}}});
+  EXPECT_TRUE(kernels.contains("pointwise > depthwise"));
+  EXPECT_TRUE(kernels.contains("scale > pointwise"));
+}
+
+TEST(CpuFusion, ProducersWriteIntoTheirConcat) {
+  GraphBuilder graph;
+  const ValueId x = channels_last_input(graph, {-1, -1, -1, 20});
+  const ValueId first = add_conv(graph, x, same_padded(20, 19, 3));
+  const ValueId inner =
+      graph.add("Concat", {first, add_conv(graph, first, same_padded(19, 5, 1))}, {{"axis", int64_t{1}}});
+  const ValueId outer =
+      graph.add("Concat", {add_conv(graph, inner, same_padded(24, 24, 3, 1, 24)), inner}, {{"axis", int64_t{1}}});
+  graph.output(graph.add("Transpose", {outer}, {{"perm", Shape{0, 2, 3, 1}}}));
+  EXPECT_FALSE(check_fast_kernels(graph.graph(), {{{2, 9, 11, 20}}, {{1, 1, 1, 20}}}).contains("copy"));
+}
+
+TEST(CpuFusion, PadsAndScalesFoldIntoTheConvolution) {
+  for (const std::string type : {"Conv", "ConvTranspose"}) {
+    GraphBuilder graph;
+    const auto per_channel = [&](Shape shape, int64_t seed) {
+      return graph.constant(random_tensor(std::move(shape), seed));
+    };
+    ValueId x = channels_last_input(graph, {-1, -1, -1, 8});
+    if (type == "Conv") x = graph.add("Pad", {x, graph.ints({0, 0, 0, 1, 0, 0, 2, 1})});
+    x = add_conv(graph, x, same_padded(8, 10, 2, 2, 2), type);
+    x = graph.add("BatchNormalization", {x, per_channel({10}, 1), per_channel({10}, 2), per_channel({10}, 3),
+                                         graph.add("Exp", {per_channel({10}, 4)})});
+    x = graph.add("Sub", {per_channel({10, 1, 1}, 5), graph.add("Div", {x, graph.scalar(DType::float32, 3)})});
+    graph.output(graph.add("Transpose", {x}, {{"perm", Shape{0, 2, 3, 1}}}));
+    EXPECT_EQ(check_fast_kernels(graph.graph(), {{{2, 7, 6, 8}}}).size(), 1U);
+  }
+}
+
+}  // namespace
+}  // namespace anysize::test
