@@ -21,7 +21,8 @@ std::vector<Profile> to_profiles(const ProfileTuples& tuples) {
   std::vector<Profile> profiles;
   for (const auto& ranges : tuples) {
     Profile& profile = profiles.emplace_back();
-    for (const auto& [name, range] : ranges) profile[name] = std::make_from_tuple<ShapeRange>(range);
+    for (const auto& [name, range] : ranges)
+      profile[name] = {std::get<0>(range), std::get<1>(range), std::get<2>(range)};
   }
   return profiles;
 }

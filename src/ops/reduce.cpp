@@ -80,7 +80,10 @@ void reduce(Kind kind, const Tensor& input, const std::vector<int64_t>& axes, Te
       break;
     default: fold(values, input.shape(), axes, wrapping_add);
   }
-  if (kind == Kind::mean) each([count = static_cast<Wide>(input.size() / output.size())](Wide x) { return x / count; });
+  if (kind == Kind::mean) {
+    const int64_t count = input.size() / output.size();
+    each([count](Wide x) { return x / static_cast<Wide>(count); });
+  }
   if (kind == Kind::l2) each([](Wide x) { return std::sqrt(x); });
   if (kind == Kind::log_sum) each([](Wide x) { return std::log(x); });
   write_from(values, output);

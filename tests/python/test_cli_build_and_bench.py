@@ -147,8 +147,17 @@ def test_bench_varies_the_sides_of_a_channels_last_model(bench, tmp_path):
 def test_per_op_counts_the_models_own_arithmetic(bench):
     steps = bench("net.onnx --shape 1x3x32x32 --per-op --runs 2")["steps"]
     (body,) = (step for step in steps if "'body'" in step["nodes"])
-    assert body["flops"] == pytest.approx(2 * 8 * 16 * 9 * 16 * 16, rel=0.01)
-    assert body["ms"] > 0 and body["bytes"] > 0
+    assert sum(step["flops"] for step in steps) == pytest.approx(2 * (3 * 16 + 16 * 8) * 9 * 16 * 16, rel=0.02)
+    assert body["ms"] > 0 and body["bytes"] > 0 and body["kernel"] != "reference"
+
+
+def test_no_winograd_is_obeyed_and_kept_in_the_engine_file(bench, command, tmp_path):
+    convolution = node("Conv", "input w", "y", pads=[1] * 4)
+    save(make_model([convolution], {"input": [1, 64, "H", "W"]}, ["y"], {"w": random(64, 64, 3, 3)}), tmp_path / "m")
+    command("build m -o direct --no-winograd")
+    for model, expected in [("m", True), ("m --no-winograd", False), ("direct", False)]:
+        steps = bench(f"{model} --shape 1x64x48x48 --per-op --runs 1")["steps"]
+        assert any("winograd" in step["kernel"] for step in steps) == expected
 
 
 def test_bench_prints_a_table(command):
