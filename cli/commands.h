@@ -20,9 +20,16 @@ struct ModelFlags {
   std::vector<std::string> profiles;
   int threads = 0;
   bool no_winograd = false;
+  bool unfreeze = false;
 };
 
 Engine load_engine(const ModelFlags& flags);
+
+/// Nothing for a flag that was not given.
+std::optional<Match> parse_match_flag(const std::string& name);
+
+/// The model, repaired as `anysize unfreeze` would. Each guess is a warning.
+std::string unfrozen_bytes(const ModelFlags& flags);
 
 struct BuildFlags {
   ModelFlags model;
@@ -51,5 +58,28 @@ struct BenchFlags {
 };
 
 int bench(const BenchFlags& flags);
+
+struct CheckFlags {
+  std::string path;
+  std::vector<std::string> shapes;
+  std::string target;
+  std::string match;
+  bool json = false;
+};
+
+int check(const CheckFlags& flags);
+
+struct UnfreezeFlags {
+  /// The model, and then its other exports.
+  std::vector<std::string> paths;
+  std::string output;
+  std::vector<std::string> axes;
+  std::vector<std::string> choices;
+  std::vector<std::string> resizes;
+  std::string match;
+  bool interpolate_tables = false;
+};
+
+int unfreeze(const UnfreezeFlags& flags);
 
 }  // namespace anysize::cli

@@ -24,6 +24,7 @@ void add_model_flags(CLI::App& command, ModelFlags& flags) {
   add_repeated(command, "--profile", "NAME=MIN:OPT:MAX", flags.profiles,
                "Accept only these shapes. Repeat it for more inputs or more profiles");
   command.add_flag("--no-winograd", flags.no_winograd, "Convolve directly: slower, and rounds a little less");
+  command.add_flag("--unfreeze", flags.unfreeze, "Make a fixed-size model dynamic first, and warn of guesses");
 }
 
 /// Adds a command. The flags returned are filled in, and given to `action`, if the user picks it.
@@ -34,6 +35,35 @@ std::pair<CLI::App*, Flags*> add_command(CLI::App& app, const std::string& name,
   CLI::App* command = app.add_subcommand(name, help);
   command->callback([flags, action, &exit_code] { exit_code = action(*flags); });
   return {command, flags.get()};
+}
+
+void add_check(CLI::App& app, int& exit_code) {
+  const auto [command, flags] =
+      add_command<CheckFlags>(app, "check", "Show which sizes a model takes, and what is frozen", check, exit_code);
+  command->add_option("model", flags->path, "An ONNX file or an engine file")->type_name("FILE")->required();
+  add_repeated(*command, "--shape", "NAME=SHAPE", flags->shapes, "Also try this shape, such as input=1x3x480x640");
+  command->add_option("--target", flags->target, "tensorrt: also warn of what its parser refuses")
+      ->check(CLI::IsMember({"tensorrt"}).description(""))
+      ->type_name("NAME");
+  command->add_option("--match", flags->match, "Whose Resize arithmetic to follow")->type_name("NAME");
+  command->add_flag("--json", flags->json, "Print the report as JSON");
+}
+
+void add_unfreeze(CLI::App& app, int& exit_code) {
+  const auto [command, flags] =
+      add_command<UnfreezeFlags>(app, "unfreeze", "Make a fixed-size model dynamic", unfreeze, exit_code);
+  command->add_option("models", flags->paths, "The model, and then any exports of it at other sizes")
+      ->type_name("FILE")
+      ->required();
+  command->add_option("-o,--output", flags->output, "The ONNX file to write")->type_name("FILE")->required();
+  add_repeated(*command, "--axes", "LIST", flags->axes, "What to free: batch,height,width (default), or INPUT:AXIS")
+      ->delimiter(',');
+  add_repeated(*command, "--choose", "NODE=READING", flags->choices, "Take another reading in place of a guess");
+  add_repeated(*command, "--resize", "NODE=RULE", flags->resizes,
+               "What a Resize does: longest:1024, shortest:256, scale:2, size:224x320, input, like:TENSOR");
+  command->add_option("--match", flags->match, "pytorch: correct the bilinear coordinates of opsets 9 and 10")
+      ->type_name("NAME");
+  command->add_flag("--interpolate-tables", flags->interpolate_tables, "Resize learned position tables (not exact)");
 }
 
 void add_build(CLI::App& app, int& exit_code) {
@@ -71,6 +101,8 @@ int dispatch(int argc, char** argv) {
   app.get_formatter()->column_width(36);
 
   int exit_code = exit_fine;
+  add_check(app, exit_code);
+  add_unfreeze(app, exit_code);
   add_build(app, exit_code);
   add_run(app, exit_code);
   add_bench(app, exit_code);

@@ -8,6 +8,7 @@ import importlib
 from types import ModuleType
 
 from anysize._core import Error, ModelError, ShapeError, __version__
+from anysize._diagnose import CheckReport, Edit, Finding, Unfrozen, check, unfreeze
 from anysize._engine import Engine, TensorInfo, load
 from anysize._session import (
     ExecutionMode,
@@ -20,20 +21,26 @@ from anysize._session import (
 )
 
 __all__ = [
+    "CheckReport",
+    "Edit",
     "Engine",
     "Error",
     "ExecutionMode",
+    "Finding",
     "GraphOptimizationLevel",
     "InferenceSession",
     "ModelError",
     "SessionOptions",
     "ShapeError",
     "TensorInfo",
+    "Unfrozen",
     "__version__",
+    "check",
     "get_available_providers",
     "get_device",
     "load",
     "set_default_logger_severity",
+    "unfreeze",
 ]
 
 # These import PyTorch and ONNX, which nothing else needs.

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 from anysize._core import ShapeError
 
 Path: TypeAlias = str | os.PathLike[str]
+Model: TypeAlias = Path | bytes | bytearray | memoryview
 Shape: TypeAlias = Sequence[int]
 Profile: TypeAlias = Mapping[str, tuple[Shape, Shape, Shape]]
 
@@ -28,6 +29,16 @@ def as_path(what: str, value: object) -> bytes:
     if b"\0" in path:
         raise ValueError(f"{what} holds a null character, which no path can")
     return path
+
+
+def as_model(what: str, value: object) -> tuple[bytes, bool]:
+    """A model's path or its content, and whether it is the path."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value), False
+    if isinstance(value, str | os.PathLike):
+        return as_path(what, value), True
+    hint = "; give model.SerializeToString()" if hasattr(value, "SerializeToString") else ""
+    raise TypeError(f"{what} must be a path or bytes, not {type(value).__name__}{hint}")
 
 
 def as_count(what: str, value: Any) -> int:

@@ -61,3 +61,23 @@ class Engine:
     def run(
         self, inputs: Sequence[_NamedArray], outputs: Sequence[str], out: Sequence[_NamedArray], /
     ) -> list[_NamedArray]: ...
+
+_Source: TypeAlias = tuple[bytes, bool]
+
+class Unfrozen:
+    def edits(self) -> list[tuple[str, str, int, str, str, dict[str, str]]]: ...
+    def text(self) -> str: ...
+    def to_bytes(self) -> bytes: ...
+    def save(self, path: bytes, /) -> None: ...
+
+def check(model: _Source, shapes: Mapping[str, _Shape], target: str, match: str | None, /) -> tuple[str, str]: ...
+def unfreeze(
+    model: _Source,
+    other_exports: Sequence[_Source],
+    axes: Sequence[str],
+    choose: Mapping[str, str],
+    resize: Mapping[str, str],
+    match: str | None,
+    interpolate_tables: bool,
+    /,
+) -> Unfrozen: ...

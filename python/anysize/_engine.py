@@ -1,17 +1,17 @@
 """Loading a model and running it."""
 
 import functools
-import os
 import pathlib
 import tempfile
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from anysize import _core
-from anysize._arguments import Path, Profile, Shape, as_count, as_path, as_profiles, as_shape, expect
+from anysize import _core, _diagnose
+from anysize._arguments import Model, Path, Profile, Shape, as_count, as_model, as_path, as_profiles, as_shape, expect
 from anysize._arrays import Array, NativeArray, from_native, native_buffer, native_input, numpy_type
 
 
@@ -134,7 +134,7 @@ class Engine:
 
 
 def load(
-    model: Path | bytes | bytearray | memoryview,
+    model: Model,
     device: str = "cpu",
     threads: int | None = None,
     *,
@@ -142,6 +142,7 @@ def load(
     match: str | None = None,
     profiles: Sequence[Profile] | Profile | None = None,
     winograd: bool | None = None,
+    unfreeze: bool = False,
 ) -> Engine:
     """Compiles an ONNX model or an engine file, given as a path or as its bytes.
 
@@ -155,6 +156,7 @@ def load(
         match: Whose Resize arithmetic to follow: "onnxruntime" (the default), "onnx" or "pytorch".
         profiles: Dicts from an input's name to its (min, opt, max) shapes. A run must then fit one of them.
         winograd: False makes every convolution direct, which is slower and rounds a little less.
+        unfreeze: Makes a fixed-size model dynamic first, as `anysize.unfreeze` does, and warns of each guess.
     """
     options = _core.Options(
         expect("device", device, str),
@@ -164,12 +166,14 @@ def load(
         None if profiles is None else as_profiles(profiles),
         None if winograd is None else expect("winograd", winograd, bool),
     )
-    if isinstance(model, bytes | bytearray | memoryview):
-        return Engine(_core.Engine.load_bytes(bytes(model), options), threads)
-    if isinstance(model, str | os.PathLike):
-        return Engine(_core.Engine.load_file(as_path("model", model), options), threads)
-    hint = "; give model.SerializeToString()" if hasattr(model, "SerializeToString") else ""
-    raise TypeError(f"model must be a path or bytes, not {type(model).__name__}{hint}")
+    if expect("unfreeze", unfreeze, bool):
+        repair = _diagnose.unfreeze(model, match=match)
+        for guess in repair.guesses:
+            message = f"it is a guess that {guess.node} {guess.change}; anysize.unfreeze shows the other readings"
+            warnings.warn(message, stacklevel=2)
+        model = bytes(repair)
+    source, is_path = as_model("model", model)
+    return Engine((_core.Engine.load_file if is_path else _core.Engine.load_bytes)(source, options), threads)
 
 
 def _output_names(outputs: object) -> list[str]:

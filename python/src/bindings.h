@@ -23,6 +23,7 @@ nb::object to_numpy(const Tensor& tensor);
 nb::object to_str(std::string_view text);
 
 void bind_arrays(nb::module_& module);
+void bind_diagnose(nb::module_& module);
 void bind_engine(nb::module_& module);
 
 }  // namespace anysize::python

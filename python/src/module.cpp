@@ -51,4 +51,5 @@ NB_MODULE(_core, module) {
   bind_errors(module);
   bind_arrays(module);
   bind_engine(module);
+  bind_diagnose(module);
 }

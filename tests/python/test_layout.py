@@ -7,7 +7,7 @@ import pytest
 from tests.support.data import ROOT
 
 LAYERS = ["base", "shape", "graph", "ops", "onnx", "passes", "runtime", "cpu", "diagnose", "api"]
-OPEN_TO_ALL = {"anysize/error.h", "anysize/options.h", "anysize/tensor.h"}
+OPEN_TO_ALL = {"anysize/diagnose.h", "anysize/error.h", "anysize/options.h", "anysize/tensor.h"}
 
 
 def includes(folder):

@@ -1,0 +1,69 @@
+"""How often `unfreeze` is right on the exports of survey_models.py: `python unfreeze_survey.py FOLDER [NAME ...]`.
+
+Right means that the repaired file, run by ONNX Runtime, matches PyTorch at both sizes that no export has.
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+import anysize
+
+
+def is_right(model: bytes, folder: Path) -> bool:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    expected = np.load(folder / "expected.npz")
+    for trial in range(2):
+        want = expected[f"output{trial}"]
+        try:
+            (got,) = onnxruntime.InferenceSession(model, options).run(None, {"input": expected[f"input{trial}"]})
+        except Exception:  # ONNX Runtime's errors have no narrower base
+            return False
+        allowed = 1e-4 * np.linalg.norm(want) + 1e-6 * np.sqrt(want.size)
+        if got.shape != want.shape or not np.linalg.norm(got - want) <= allowed:
+            return False
+    return True
+
+
+def with_axes_renamed(path: Path) -> bytes:
+    """The usual advice."""
+    model = onnx.load(path)
+    del model.graph.value_info[:]
+    for axis, name in ((0, "N"), (2, "H"), (3, "W")):
+        model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = name
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    return bytes(model.SerializeToString())
+
+
+def outcome(folder: Path, *exports: str) -> str:
+    try:
+        repair = anysize.unfreeze(*(folder / f"{name}.onnx" for name in exports))
+    except anysize.ModelError:
+        return "refused"
+    onnx.checker.check_model(bytes(repair))
+    verdict = "right" if is_right(bytes(repair), folder) else "WRONG"
+    return f"{verdict}, guessed" if repair.guesses else verdict
+
+
+def main(root: Path, names: list[str]) -> None:
+    columns = ("axes renamed", "one export", "two exports")
+    right: Counter[str] = Counter()
+    print(f"{'':22}" + "".join(f"{column:18}" for column in columns))
+    for name in names:
+        folder = root / name
+        renamed = "right" if is_right(with_axes_renamed(folder / "first.onnx"), folder) else "no"
+        row = (renamed, outcome(folder, "first"), outcome(folder, "first", "second"))
+        right.update(column for column, cell in zip(columns, row, strict=True) if cell.startswith("right"))
+        print(f"{name:22}" + "".join(f"{cell:18}" for cell in row), flush=True)
+    print(f"{f'right, of {len(names)}':22}" + "".join(f"{right[column]:<18}" for column in columns))
+
+
+if __name__ == "__main__":
+    survey = Path(sys.argv[1])
+    main(survey, sys.argv[2:] or sorted(file.parent.name for file in survey.glob("*/expected.npz")))

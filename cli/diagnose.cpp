@@ -1,0 +1,66 @@
+// anysize check and anysize unfreeze: why a model fails at other sizes, and its repair.
+#include "anysize/diagnose.h"
+
+#include <filesystem>
+
+#include "commands.h"
+#include "errors.h"
+#include "notation.h"
+
+namespace anysize::cli {
+namespace {
+
+/// Flags such as "NODE=VALUE". A node's name may hold an equals sign; no value does.
+std::map<std::string, std::string> parse_pairs(const std::vector<std::string>& flags, std::string_view form) {
+  std::map<std::string, std::string> pairs;
+  for (const std::string& flag : flags) {
+    const std::size_t equals = flag.rfind('=');
+    if (equals == std::string::npos) fail<UsageError>("'{}' is not of the form {}", flag, form);
+    pairs[flag.substr(0, equals)] = flag.substr(equals + 1);
+  }
+  return pairs;
+}
+
+}  // namespace
+
+int check(const CheckFlags& flags) {
+  CheckOptions options{.target = flags.target, .match = parse_match_flag(flags.match)};
+  for (const std::string& flag : flags.shapes) {
+    const std::size_t equals = flag.rfind('=');
+    options.shapes[equals == std::string::npos ? "" : flag.substr(0, equals)] = parse_shape(flag.substr(equals + 1));
+  }
+  const CheckReport report = anysize::check(flags.path, options);
+  fmt::print("{}", flags.json ? report.json : report.text);
+  return report.warnings.empty() && report.errors.empty() ? exit_fine : exit_refused;
+}
+
+int unfreeze(const UnfreezeFlags& flags) {
+  for (const std::string& path : flags.paths) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(path, flags.output, absent)) {
+      fail<UsageError>("'{}' is the model itself; give the repair another name", flags.output);
+    }
+  }
+  const UnfreezeOptions options{.axes = flags.axes,
+                                .other_exports = {flags.paths.begin() + 1, flags.paths.end()},
+                                .choose = parse_pairs(flags.choices, "NODE=READING"),
+                                .resize = parse_pairs(flags.resizes, "NODE=RULE"),
+                                .match = parse_match_flag(flags.match),
+                                .interpolate_tables = flags.interpolate_tables};
+  const Unfrozen repair = anysize::unfreeze(flags.paths[0], options);
+  repair.save(flags.output);
+  fmt::print("{}wrote   {}\n", repair.text, flags.output);
+  return exit_fine;
+}
+
+std::string unfrozen_bytes(const ModelFlags& flags) {
+  const Unfrozen repair = anysize::unfreeze(flags.path, {.match = parse_match_flag(flags.match)});
+  for (const Edit& edit : repair.edits) {
+    if (edit.certainty != Edit::Certainty::guess) continue;
+    fmt::print(stderr, "warning: it is a guess that {} {}; `anysize unfreeze` shows the other readings\n", edit.node,
+               edit.change);
+  }
+  return repair.bytes();
+}
+
+}  // namespace anysize::cli

@@ -1,0 +1,160 @@
+"""Why a model fails at other sizes, and its repair."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from anysize import _core
+from anysize._arguments import Model, Path, Shape, as_model, as_path, as_shape, expect
+
+_CERTAINTIES: tuple[Literal["proved", "guess", "stated"], ...] = ("proved", "guess", "stated")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A warning or an error. `node` and `source`, the line of the program that made the node, may be empty."""
+
+    kind: str
+    node: str
+    source: str
+    message: str
+    fix: str
+
+
+class CheckReport:
+    """What `check` found. Printing it gives the command's report, and `to_dict` what `--json` gives."""
+
+    def __init__(self, text: str, as_json: str) -> None:
+        self._text = text
+        self._json = as_json
+        content = self.to_dict()
+        self.warnings = [Finding(**finding) for finding in content["warnings"]]
+        self.errors = [Finding(**finding) for finding in content["errors"]]
+
+    @property
+    def ok(self) -> bool:
+        return not self.warnings and not self.errors
+
+    def to_dict(self) -> dict[str, Any]:
+        content: dict[str, Any] = json.loads(self._json)
+        return content
+
+    def __str__(self) -> str:
+        return self._text
+
+    __repr__ = __str__
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What one node does after the repair. `other_readings` are those of a guess, by the names that `choose` takes."""
+
+    node: str
+    source: str
+    certainty: Literal["proved", "guess", "stated"]
+    change: str
+    reason: str
+    other_readings: dict[str, str]
+
+
+class Unfrozen:
+    """A repaired model. Printing it gives the command's report, and `bytes(...)` the ONNX file."""
+
+    def __init__(self, native: _core.Unfrozen) -> None:
+        self._native = native
+        self.edits = [
+            Edit(node, source, _CERTAINTIES[certainty], change, reason, others)
+            for node, source, certainty, change, reason, others in native.edits()
+        ]
+
+    @property
+    def guesses(self) -> list[Edit]:
+        return [edit for edit in self.edits if edit.certainty == "guess"]
+
+    def save(self, path: Path) -> None:
+        """Writes the ONNX file. On failure, a file already at `path` is left as it was."""
+        self._native.save(as_path("path", path))
+
+    def __bytes__(self) -> bytes:
+        return self._native.to_bytes()
+
+    def __str__(self) -> str:
+        return self._native.text()
+
+    __repr__ = __str__
+
+
+def check(
+    model: Model,
+    shapes: Mapping[str, Shape] | Shape | None = None,
+    *,
+    target: str | None = None,
+    match: str | None = None,
+) -> CheckReport:
+    """Gives a model's shapes as formulas, the sizes that work, and a warning for each thing frozen to one size.
+
+    Args:
+        model: An ONNX file or an engine file, or its content.
+        shapes: Input shapes to try, by name; or just the shape, for a model that has one input.
+        target: "tensorrt" also warns of the forms that TensorRT's parser refuses.
+        match: Whose Resize arithmetic to follow, as in `load`.
+    """
+    named = {} if shapes is None else shapes if isinstance(shapes, Mapping) else {"": shapes}
+    return CheckReport(
+        *_core.check(
+            as_model("model", model),
+            {expect("an input's name", name, str): as_shape("shapes", shape) for name, shape in named.items()},
+            "" if target is None else expect("target", target, str),
+            None if match is None else expect("match", match, str),
+        )
+    )
+
+
+def unfreeze(
+    model: Model,
+    *other_exports: Model,
+    output: Path | None = None,
+    axes: Sequence[str] | str | None = None,
+    choose: Mapping[str, str] | None = None,
+    resize: Mapping[str, str] | None = None,
+    match: str | None = None,
+    interpolate_tables: bool = False,
+) -> Unfrozen:
+    """Makes a fixed-size model dynamic, with the fewest edits. What cannot be exact raises a ModelError.
+
+    Args:
+        model: An ONNX file or an engine file, or its content.
+        other_exports: The same model exported at other sizes. They settle guesses, and the result must reproduce each.
+        output: Where to write the result, if anywhere.
+        axes: What to free: "batch", "height", "width" or "INPUT:AXIS". By default, the first three.
+        choose: By node, or "*" for all: the reading to take in place of a guess.
+        resize: By node: what a Resize does, such as "longest:1024".
+        match: "pytorch" gives the bilinear resizes of opsets 9 and 10 PyTorch's coordinates.
+        interpolate_tables: Interpolates learned position tables, which is exact only at the export size.
+    """
+    names = axes.split(",") if isinstance(axes, str) else axes or []
+    repair = Unfrozen(
+        _core.unfreeze(
+            as_model("model", model),
+            [as_model("another export", other) for other in other_exports],
+            [expect("an axis", name, str) for name in names],
+            _as_texts("choose", choose),
+            _as_texts("resize", resize),
+            None if match is None else expect("match", match, str),
+            expect("interpolate_tables", interpolate_tables, bool),
+        )
+    )
+    if output is not None:
+        repair.save(output)
+    return repair
+
+
+def _as_texts(what: str, value: object) -> dict[str, str]:
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{what} must be a dict by node name, not {type(value).__name__}")
+    return {
+        expect(f"a key of {what}", key, str): expect(f"a value of {what}", text, str) for key, text in value.items()
+    }

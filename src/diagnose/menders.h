@@ -1,0 +1,49 @@
+// The menders: each knows how one family of operators freezes. One that gives no outputs leaves that to the shape rule.
+#pragma once
+
+#include "diagnose/walk.h"
+
+namespace anysize::diagnose {
+
+// mend_reshape.cpp
+void mend_reshape(Walk& walk);
+void mend_flatten(Walk& walk);
+void mend_squeeze(Walk& walk);
+
+// mend_resize.cpp
+void mend_resize(Walk& walk);
+
+// mend_windows.cpp
+void mend_convolution(Walk& walk);
+void mend_pool(Walk& walk);
+void mend_transposed_convolution(Walk& walk);
+void mend_pad(Walk& walk);
+
+// mend_slices.cpp
+void mend_slice(Walk& walk);
+void mend_split(Walk& walk);
+void mend_gather(Walk& walk);
+
+// mend_loops.cpp
+/// By node: whether it is part of an unrolled loop, which `roll_up_loop` will deal with as a whole.
+std::vector<bool> nodes_in_loops(const Problem& problem);
+/// Whether the Concat at hand ends an unrolled loop, which has now been replaced.
+bool roll_up_loop(Walk& walk);
+
+// mend_joins.cpp
+/// Broadcasts an input to these axes.
+void repeat_input(Walk& walk, std::size_t input, const Axes& axes);
+void mend_elementwise(Walk& walk);
+void mend_concat(Walk& walk);
+void mend_scatter(Walk& walk);
+void mend_expand(Walk& walk);
+
+// mend_tables.cpp
+/// Replaces a constant input by one whose axes are `wanted`. Gives up unless it is a function of position.
+void mend_table(Walk& walk, std::size_t input, const Axes& wanted);
+/// The same for a table that nothing is joined with, if one of its axes seems to run over pixels.
+void mend_lone_table(Walk& walk, std::size_t input);
+/// Replaces a factor or divisor that was a length.
+void mend_scalar(Walk& walk, std::size_t input);
+
+}  // namespace anysize::diagnose

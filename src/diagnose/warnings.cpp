@@ -1,0 +1,205 @@
+#include "diagnose/warnings.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/text.h"
+
+namespace anysize::diagnose {
+namespace {
+
+Finding finding_at(const Node& node, std::string kind, std::string message, std::string fix) {
+  return {std::move(kind), describe(node), node.source, std::move(message), std::move(fix)};
+}
+
+bool depends_on_side(Expr length, const SizePool& pool) {
+  const std::vector<int> symbols = symbols_in(length);
+  return std::any_of(symbols.begin(), symbols.end(), [&pool](int symbol) {
+    return pool.symbols()[symbol].noun == "height" || pool.symbols()[symbol].noun == "width";
+  });
+}
+
+void warn_of_fixed_inputs(const Examined& model, std::vector<Finding>& warnings) {
+  const Graph& graph = model.subject.graph;
+  const auto is_fixed = [&model](ValueId input) { return to_shape(model.analysis.facts[input].shape).has_value(); };
+  const bool all_fixed = std::all_of(graph.inputs.begin(), graph.inputs.end(), is_fixed);
+  for (const ValueId input : graph.inputs) {
+    // Beside an input that is free, a fixed one of few axes is a parameter. One free side, as in text, is a choice.
+    const Dims& shape = model.analysis.facts[input].shape;
+    const bool has_fixed_sides = shape.size() >= 4 && to_shape(std::span(shape).subspan(1));
+    if (!has_fixed_sides && !(all_fixed && shape.size() == 3)) continue;
+    warnings.push_back({"fixed-input", "", "",
+                        fmt::format("input '{}' has the fixed size {}", graph.values[input].name, to_string(shape)),
+                        model.unfreeze_command});
+  }
+}
+
+/// The node that wrote a constant size into what `node` joins: the nearest one before it that makes a free side fixed.
+const Node& freezing_node(const Examined& model, const Node& node) {
+  const Graph& graph = model.subject.graph;
+  const Uses uses(graph);
+  const auto has_free_side = [&model](ValueId value) {
+    const Dims& shape = model.analysis.facts[value].shape;
+    return std::any_of(shape.begin(), shape.end(),
+                       [&model](Expr length) { return depends_on_side(length, model.pool); });
+  };
+  for (ValueId value : node.inputs) {
+    while (value != absent && !has_free_side(value) && uses.producer(value) >= 0) {
+      const Node& maker = graph.nodes[uses.producer(value)];
+      value = maker.input(0);
+      const bool sets_sizes = is_resize(maker) || maker.type == "Reshape" || maker.type == "Expand";
+      if (sets_sizes && value != absent && has_free_side(value)) return maker;
+    }
+  }
+  return node;
+}
+
+void warn_of_one_size(const Examined& model, std::vector<Finding>& warnings) {
+  const auto& example = model.sizes.example();
+  if (!example) return;
+  if (const auto frozen = size_of_frozen_reshape(model.subject.graph, model.analysis, model.pool, model.sizes)) {
+    const Dims& shape = model.analysis.facts[frozen->node->outputs[0]].shape;
+    warnings.push_back(
+        finding_at(*frozen->node, "frozen-reshape",
+                   fmt::format("has a constant target, {}: another size fails, or silently becomes another batch size",
+                               to_string(shape)),
+                   model.unfreeze_command));
+    return;
+  }
+  std::vector<std::string> pinned;
+  const Rule* cause = nullptr;
+  for (int symbol = 0; symbol < ssize(*example); ++symbol) {
+    const Symbol& about = model.pool.symbols()[symbol];
+    if (about.noun == "channel count" || about.noun == "length" || !model.sizes.is_pinned(symbol)) continue;
+    pinned.push_back(fmt::format("{} = {}", about.name, (*example)[symbol]));
+    Shape larger = *example;
+    larger[symbol] *= 2;
+    if (cause == nullptr) cause = model.sizes.broken(larger);
+  }
+  if (cause == nullptr) return;
+  const Node& joint = model.subject.graph.nodes.at(cause->node_index);
+  const Node& node = freezing_node(model, joint);
+  const std::string need = fmt::format("needs {}", to_string(cause->alternatives[0]));
+  warnings.push_back(finding_at(
+      node, "one-size",
+      fmt::format("{}, so the model, though declared dynamic, works only at about {}",
+                  &node == &joint ? need : fmt::format("gives a constant size, and {} then {}", cause->node, need),
+                  join_in_words(pinned)),
+      model.unfreeze_command));
+}
+
+/// Sizes that work and differ from each other in every free axis, as far as the model allows.
+std::vector<Shape> sample_sizes(const WorkingSizes& sizes) {
+  std::vector<Shape> samples;
+  if (!sizes.example()) return samples;
+  samples.push_back(*sizes.example());
+  for (int round = 0; round < 2; ++round) {
+    Shape symbols = samples.back();
+    for (int symbol = 0; symbol < ssize(symbols); ++symbol) {
+      Shape start = symbols;
+      start[symbol] += start[symbol] * (symbol + 1) / 4;
+      symbols[symbol] = sizes.nearest(start, symbol).above.value_or(symbols[symbol]);
+    }
+    samples.push_back(symbols);
+  }
+  return samples;
+}
+
+void warn_of_declared_shapes(const Examined& model, std::vector<Finding>& warnings) {
+  const Graph& graph = model.subject.graph;
+  std::multimap<std::string, Expr> named;
+  for (const ValueId input : graph.inputs) {
+    const std::vector<DeclaredDim>& dims = graph.values[input].declared_shape.value();
+    for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+      if (!dims[axis].name.empty()) named.emplace(dims[axis].name, model.analysis.facts[input].shape[axis]);
+    }
+  }
+  const std::vector<Shape> samples = sample_sizes(model.sizes);
+  const auto differ = [&samples](Expr a, Expr b) {
+    return std::any_of(samples.begin(), samples.end(), [&](const Shape& at) {
+      const std::vector<int> symbols = symbols_in(a);
+      return (symbols.empty() || symbols.back() < ssize(at)) && evaluate(a, at) != evaluate(b, at);
+    });
+  };
+  const Uses uses(graph);
+  for (const ValueId output : graph.outputs) {
+    const auto& declared = graph.values[output].declared_shape;
+    const Dims& derived = model.analysis.facts[output].shape;
+    if (!declared || uses.producer(output) < 0) continue;
+    bool contradicts = declared->size() != derived.size();
+    std::vector<std::string> parts;
+    for (const DeclaredDim& dim : *declared) {
+      const Expr length = parts.size() < derived.size() ? derived[parts.size()] : 0;
+      const auto [first, last] = named.equal_range(dim.name);
+      if (dim.length && differ(length, *dim.length)) contradicts = true;
+      if (first != last && std::all_of(first, last, [&](const auto& input) { return differ(length, input.second); }))
+        contradicts = true;
+      parts.push_back(dim.length ? std::to_string(*dim.length) : dim.name.empty() ? "?" : dim.name);
+    }
+    if (!contradicts) continue;
+    const Node& node = graph.nodes[uses.producer(output)];
+    std::string fix = model.unfreeze_command;
+    if (is_resize(node))
+      fix += fmt::format("\nIf its scale was worked out from the size, add how, as in --resize {}=longest:1024",
+                         node.name);
+    warnings.push_back(finding_at(node, "declared-shape",
+                                  fmt::format("gives output '{}' the shape {}, but the file declares [{}]",
+                                              graph.values[output].name, to_string(derived), join(parts, ", ")),
+                                  fix));
+  }
+}
+
+void warn_of_old_coordinates(const Examined& model, std::vector<Finding>& warnings) {
+  if (model.subject.proto.producer_name != "pytorch") return;
+  for (const Node& node : model.subject.graph.nodes) {
+    if (!has_old_coordinates(model.subject.proto, model.subject.proto_of(node))) continue;
+    warnings.push_back(finding_at(
+        node, "old-coordinates",
+        fmt::format("is bilinear in opset {}, which has no half-pixel coordinates: its results are not PyTorch's",
+                    model.subject.opset()),
+        model.unfreeze_command + " --match pytorch"));
+  }
+}
+
+}  // namespace
+
+std::optional<FrozenReshape> size_of_frozen_reshape(const Graph& graph, const Analysis& analysis, const SizePool& pool,
+                                                    const WorkingSizes& sizes) {
+  // Windows are moved into the batch on purpose, but they come back out of it.
+  const auto is_batch_of_pixels = [&](ValueId value) {
+    const Dims& shape = analysis.facts[value].shape;
+    return shape.size() >= 2 && depends_on_side(shape[0], pool) && to_shape(std::span(shape).subspan(1));
+  };
+  if (!sizes.example() || std::none_of(graph.outputs.begin(), graph.outputs.end(), is_batch_of_pixels))
+    return std::nullopt;
+  for (const Node& node : graph.nodes) {
+    if (node.type != "Reshape" || node.outputs[0] == absent || !is_batch_of_pixels(node.outputs[0])) continue;
+    const Expr batch = analysis.facts[node.outputs[0]].shape[0];
+    if (symbols_in(batch).back() >= ssize(*sizes.example())) continue;
+    // The largest square at which the batch is still one, if that is a picture's size and not a single cell's.
+    constexpr int64_t smallest_picture = 16;
+    for (int64_t side = 4096; side >= smallest_picture; --side) {
+      Shape symbols = *sizes.example();
+      for (std::size_t i = 0; i < symbols.size(); ++i) {
+        if (pool.symbols()[i].noun == "height" || pool.symbols()[i].noun == "width") symbols[i] = side;
+      }
+      if (!sizes.works(symbols) || evaluate(batch, symbols) != 1) continue;
+      const Shape input = shape_at(analysis.facts[node.inputs[0]].shape, symbols);
+      if (std::count(input.begin(), input.end(), 1) + 1 < ssize(input) && input.size() >= 4)
+        return FrozenReshape{&node, symbols};
+      break;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Finding> size_warnings(const Examined& model) {
+  std::vector<Finding> warnings;
+  warn_of_fixed_inputs(model, warnings);
+  warn_of_one_size(model, warnings);
+  warn_of_declared_shapes(model, warnings);
+  warn_of_old_coordinates(model, warnings);
+  return warnings;
+}
+
+}  // namespace anysize::diagnose

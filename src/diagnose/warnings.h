@@ -1,0 +1,35 @@
+// What `check` warns of.
+#pragma once
+
+#include "diagnose/subject.h"
+#include "diagnose/working_sizes.h"
+
+namespace anysize::diagnose {
+
+/// A model with its free axes as symbols.
+struct Examined {
+  const Subject& subject;
+  const Analysis& analysis;
+  const SizePool& pool;
+  const WorkingSizes& sizes;
+  /// The start of the command that repairs it: "anysize unfreeze model.onnx -o dynamic.onnx".
+  std::string unfreeze_command;
+};
+
+/// Each thing that holds the model to one size, or is wrong at others.
+std::vector<Finding> size_warnings(const Examined& model);
+
+/// The forms that TensorRT's parser refuses.
+std::vector<Finding> tensorrt_warnings(const Examined& model);
+
+struct FrozenReshape {
+  const Node* node = nullptr;
+  /// The size that its target was written for.
+  Shape symbols;
+};
+
+/// A Reshape whose target is constant but for a leading -1, so that a larger picture silently becomes a larger batch.
+std::optional<FrozenReshape> size_of_frozen_reshape(const Graph& graph, const Analysis& analysis, const SizePool& pool,
+                                                    const WorkingSizes& sizes);
+
+}  // namespace anysize::diagnose
