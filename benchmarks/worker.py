@@ -104,19 +104,22 @@ class _Server:
     def time_each(self, sizes: list[Size], runs: int, warm_up: Size | None) -> list[Timing]:
         if warm_up:
             self._run(_inputs(warm_up))
-        return [self._time(_inputs(size), runs) for size in sizes]
+        return [self._time(size, runs) for size in sizes]
 
     def mebibytes(self, peak: bool) -> float:
         return _status_mebibytes("VmHWM" if peak else "VmRSS") - self._baseline
 
-    def _time(self, inputs: Arrays, runs: int) -> Timing:
+    def _time(self, size: Size, runs: int) -> Timing:
+        """Every run gets new inputs, so that the first differs from the rest only in that its size is new."""
         milliseconds = []
         outputs: list[NDArray[Any]] = []
         for _ in range(runs):
             outputs.clear()
+            inputs = _inputs(size)
             start = time.perf_counter()
             outputs = self._run(inputs)
             milliseconds.append((time.perf_counter() - start) * 1e3)
+            del inputs
         return Timing(milliseconds, [output.shape for output in outputs], [_sample(output) for output in outputs])
 
 

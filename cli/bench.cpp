@@ -27,17 +27,23 @@ void put_largest_first(std::vector<Named<Shape>>& sizes, const Engine& engine) {
   std::swap(sizes.front(), sizes[std::max_element(needs.begin(), needs.end()) - needs.begin()]);
 }
 
-RunTiming time_run(Context& context, const Named<Shape>& shapes, const Named<Tensor>& inputs, bool is_new) {
+/// Each run gets new inputs, so that the first differs from the second only in that its size is new.
+RunTiming time_run(const Engine& engine, Context& context, const Named<Shape>& shapes, const Named<Tensor>& given,
+                   bool is_new) {
   RunTiming timing{.shapes = shapes};
-  Stopwatch watch;
   if (is_new) {
+    const Named<Tensor> inputs = make_inputs(engine, shapes, given);
+    Stopwatch watch;
     context.bind(shapes);
     timing.bind_ms = watch.lap();
     context.run(inputs);
     timing.new_ms = timing.bind_ms + watch.lap();
   }
+  const Named<Tensor> inputs = make_inputs(engine, shapes, given);
+  Stopwatch watch;
   context.run(inputs);
   timing.repeated_ms = watch.lap();
+  timing.memory_bytes = engine.memory_needed(shapes);
   return timing;
 }
 
@@ -75,14 +81,12 @@ int bench(const BenchFlags& flags) {
   const size_t runs = timings.sizes_change ? sizes.size() - 1 : flags.runs;
 
   Context context(engine);
-  Named<Tensor> inputs = make_inputs(engine, sizes.front(), given);
-  context.run(inputs);
+  context.run(make_inputs(engine, sizes.front(), given));
   for (size_t i = 1; i <= runs; ++i) {
     const Named<Shape>& shapes = sizes[timings.sizes_change ? i : 0];
-    if (timings.sizes_change) inputs = make_inputs(engine, shapes, given);
-    timings.runs.push_back(time_run(context, shapes, inputs, timings.sizes_change));
-    timings.runs.back().memory_bytes = engine.memory_needed(shapes);
-    if (flags.per_op) add_steps(timings.steps, context.time_steps(inputs), 1.0 / static_cast<double>(runs));
+    timings.runs.push_back(time_run(engine, context, shapes, given, timings.sizes_change));
+    if (!flags.per_op) continue;
+    add_steps(timings.steps, context.time_steps(make_inputs(engine, shapes, given)), 1.0 / static_cast<double>(runs));
   }
 
   flags.json ? print_json(timings) : print_text(timings);
