@@ -22,6 +22,10 @@ LowerFunction lower_reduction;
 LowerFunction lower_softmax;
 LowerFunction lower_normalization;
 
+/// The passes and the lowering for quantized operators and 8-bit tensors.
+void optimize_quantized(Module& module);
+LowerFunction lower_quantized;
+
 std::shared_ptr<const Kernel> make_copy_kernel(const Machine& machine);
 
 bool has_unary_kernel(Function function);

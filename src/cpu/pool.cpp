@@ -68,12 +68,6 @@ class PoolLayer final : public Layer {
             carver.take<float>(call.output.width)};
   }
 
-  /// The taps of a window that starts at `start` which fall inside `bounds`.
-  static Range taps_within(const Footprint::Axis& axis, int64_t start, Range bounds) {
-    const int64_t first = std::max<int64_t>(ceil_div(bounds.begin - start, axis.dilation), 0);
-    return {first, std::max(first, std::min(ceil_div(bounds.end - start, axis.dilation), axis.kernel))};
-  }
-
   int64_t counted(const Footprint::Axis& axis, int64_t start, int64_t length, int64_t before, int64_t after) const {
     return taps_within(axis, start, counts_pads_ ? Range{-before, length + after} : Range{0, length}).size();
   }

@@ -19,6 +19,12 @@ inline PlacedWindow place_window(std::vector<WindowAxis> axes) {
   return {{of(axes[0]), of(axes[1])}, {axes[0].pad_before, axes[1].pad_before, axes[0].pad_after, axes[1].pad_after}};
 }
 
+/// The taps of a window that starts at `start` which fall inside `bounds`.
+inline Range taps_within(const Footprint::Axis& axis, int64_t start, Range bounds) {
+  const int64_t first = std::max<int64_t>(ceil_div(bounds.begin - start, axis.dilation), 0);
+  return {first, std::max(first, std::min(ceil_div(bounds.end - start, axis.dilation), axis.kernel))};
+}
+
 inline View as_picture(const View& view) { return view.rank() == 3 ? view.unsqueezed(2) : view; }
 
 inline View read_picture(ValueId value, Lowering& lowering) {

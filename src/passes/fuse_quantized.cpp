@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "base/convert.h"
 #include "ops/cast.h"
@@ -47,16 +46,6 @@ struct Draft {
 bool is_product(const Op* op) {
   return dynamic_cast<const Conv*>(op) != nullptr || dynamic_cast<const MatMul*>(op) != nullptr ||
          dynamic_cast<const Gemm*>(op) != nullptr;
-}
-
-/// A QuantizeLinear of float32 with one fixed scale.
-bool is_plain_quantization(const Node& node, const Module& module) {
-  const auto* op = op_as<QuantizeLinear>(node);
-  if (op == nullptr || op->precision.value_or(DType::float32) != DType::float32) return false;
-  const Tensor scale = module.constant(node.input(1));
-  const Tensor zero_point = module.constant(node.input(2));
-  return module.fact(node.inputs[0]).dtype == DType::float32 && scale.size() == 1 && scale.dtype() == DType::float32 &&
-         scale.values<float>()[0] > 0 && (node.input(2) == absent || zero_point.size() == 1);
 }
 
 const Node* dequantizer_of(const Rewriter& graph, ValueId value) {
@@ -191,6 +180,15 @@ bool commutes_with_quantization(const Node& node, const Module& module) {
 }
 
 }  // namespace
+
+bool is_plain_quantization(const Node& node, const Module& module) {
+  const auto* op = op_as<QuantizeLinear>(node);
+  if (op == nullptr || op->precision.value_or(DType::float32) != DType::float32) return false;
+  const Tensor scale = module.constant(node.input(1));
+  const Tensor zero_point = module.constant(node.input(2));
+  return module.fact(node.inputs[0]).dtype == DType::float32 && scale.size() == 1 && scale.dtype() == DType::float32 &&
+         scale.values<float>()[0] > 0 && (node.input(2) == absent || zero_point.size() == 1);
+}
 
 void hoist_quantization(Module& module) {
   std::vector<Node>& nodes = module.graph.nodes;

@@ -20,6 +20,9 @@ void hoist_quantization(Module& module);
 /// Merges operators with the conversions around them.
 void fuse_quantized(Module& module, TakesQuantized takes);
 
+/// Whether `node` is a QuantizeLinear of float32 with one fixed scale.
+bool is_plain_quantization(const Node& node, const Module& module);
+
 /// The input of `node` at one of a Quantized's places, which may be `absent`.
 inline ValueId input_at(const Node& node, int64_t place) { return place == absent ? absent : node.input(place); }
 

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "cpu/simd/byte_kernels.h"
+
 namespace anysize {
 enum class Function : std::uint8_t;
 }
@@ -208,6 +210,8 @@ struct Kernels {
   /// Brings a row to a mean of 0 (if `centre`) and a variance of 1, then scales and shifts each element.
   void (*normalize)(const float* from, bool centre, float epsilon, const float* scales, const float* shifts, float* to,
                     int64_t count) = nullptr;
+
+  ByteKernels bytes;
 };
 
 }  // namespace anysize::cpu

@@ -14,6 +14,8 @@ Kernels ANYSIZE_KERNELS() {
   HWY_NAMESPACE::add_resample(table);
   HWY_NAMESPACE::add_copy(table);
   HWY_NAMESPACE::add_reduce(table);
+  HWY_NAMESPACE::add_byte_product(table);
+  HWY_NAMESPACE::add_byte_lines(table);
   return table;
 }
 

@@ -100,6 +100,8 @@ void add_pointwise(Kernels& table);
 void add_resample(Kernels& table);
 void add_copy(Kernels& table);
 void add_reduce(Kernels& table);
+void add_byte_product(Kernels& table);
+void add_byte_lines(Kernels& table);
 
 }  // namespace anysize::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
