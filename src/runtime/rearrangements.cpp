@@ -135,11 +135,8 @@ class Rearranger {
     for (int64_t axis = 0; axis < ssize(*axes); ++axis) {
       const auto& [before, after] = (*axes)[axis];
       if (before.interval().min < 0 || after.interval().min < 0) return false;
-      // A reflection longer than the axis bounces more than once.
-      if (pad.mode == Pad::Mode::reflect && max(before, after) != 0 &&
-          !always(less(max(before, after), operands_.shape(0)[axis]))) {
-        return false;
-      }
+      const bool is_thin = before.is_constant() && after.is_constant() && always(less_equal(max(before, after), 8));
+      if (may_bounce(pad, (*axes)[axis], axis) && !is_thin) return false;
     }
     const View from = input();
     const View whole = allocate_like(from);
@@ -154,6 +151,9 @@ class Rearranger {
       const Expr end = before + from.shape[axis];
       const auto fill = [&](Expr start, Expr length, Expr edge, Expr mirror) {
         if (length == 0) return;
+        if (may_bounce(pad, (*axes)[axis], axis)) {
+          return reflect_lines(around[axis], axis, (*axes)[axis].before, start, *length.constant());
+        }
         const View to = around[axis].sliced(axis, start, length);
         const View source = is_constant                   ? padding_value()
                             : pad.mode == Pad::Mode::edge ? around[axis].sliced(axis, edge, 1)
@@ -164,6 +164,21 @@ class Rearranger {
       fill(end, after, end - 1, end - 2);
     }
     return true;
+  }
+
+  /// Whether a reflection may be longer than the axis, and so turn around more than once.
+  bool may_bounce(const Pad& pad, const Pad::Axis& amounts, int64_t axis) const {
+    const Expr longest = max(amounts.before, amounts.after);
+    return pad.mode == Pad::Mode::reflect && longest != 0 && !always(less(longest, operands_.shape(0)[axis]));
+  }
+
+  /// Fills `count` lines of `padded` one by one, from the input, which lies in it from `first` on.
+  void reflect_lines(const View& padded, int64_t axis, Expr first, Expr start, int64_t count) {
+    const Expr period = max(2 * (operands_.shape(0)[axis] - 1), 1);
+    for (int64_t line = 0; line < count; ++line) {
+      const Expr phase = floor_mod(start + line - first, period);
+      lowering_.copy(padded.sliced(axis, first + min(phase, period - phase), 1), padded.sliced(axis, start + line, 1));
+    }
   }
 
   View padding_value() {

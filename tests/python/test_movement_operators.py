@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
+import anysize
 from tests.support.differential import compare_at_sizes, sample
-from tests.support.models import node
+from tests.support.models import make_model, node, random
 
 INT64_MAX = 2**63 - 1
 MAKERS = []
@@ -279,6 +280,17 @@ def reverse_sequence(draw):
     shape, batch = draw.shape(2), draw.int(0, 1)
     lengths = draw.rng.integers(1, shape[1 - batch] + 1, shape[batch])
     return Problem("ReverseSequence", shape, [lengths], {"batch_axis": batch, "time_axis": 1 - batch})
+
+
+def test_a_reflection_longer_than_its_axis_bounces():
+    pads = [(0, 0), (0, 0), (3, 1), (2, 7)]
+    model = make_model(
+        [node("Pad", "x pads", "y", mode="reflect")], {"x": [1, 5, "H", "W"]}, ["y"], {"pads": ints(pads).T.ravel()}
+    )
+    engine = anysize.load(model.SerializeToString())
+    for sides in [(1, 1), (2, 3), (3, 2), (4, 7), (9, 8)]:
+        x = random(1, 5, *sides)
+        np.testing.assert_array_equal(engine.run(x)["y"], np.pad(x, pads, "reflect"))
 
 
 @pytest.mark.parametrize("constant", [True, False], ids=["constant", "given at run time"])
