@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/dtype.h"
 #include "base/fail.h"
+#include "base/pieces.h"
 
 namespace anysize {
 namespace {
@@ -89,12 +90,17 @@ void convert(const Tensor& from, Tensor& to) {
   if (from.size() == 0) return;
   if (from.dtype() == to.dtype()) {
     std::memcpy(to.data(), from.data(), from.bytes());
-  } else if (is_float(from.dtype())) {
-    write_from(read_as<double>(from), to);
-  } else if (from.dtype() == DType::uint64) {
-    write_from(read_as<std::uint64_t>(from), to);
-  } else {
-    write_from(read_as<int64_t>(from), to);
+    return;
+  }
+  for (int64_t start = 0; start < from.size(); start += piece_length) {
+    Tensor piece = piece_of(to, start);
+    if (is_float(from.dtype())) {
+      write_from(read_as<double>(piece_of(from, start)), piece);
+    } else if (from.dtype() == DType::uint64) {
+      write_from(read_as<std::uint64_t>(piece_of(from, start)), piece);
+    } else {
+      write_from(read_as<int64_t>(piece_of(from, start)), piece);
+    }
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "base/fail.h"
 #include "base/indexing.h"
 
 namespace anysize {
@@ -37,11 +36,6 @@ std::vector<int64_t> offsets_of(const Shape& shape, const Shape& strides) {
     done *= shape[axis];
   }
   return offsets;
-}
-
-int64_t checked_index(int64_t index, int64_t length) {
-  if (index < -length || index >= length) fail<Error>("index {} is out of range for an axis of {}", index, length);
-  return index < 0 ? index + length : index;
 }
 
 void fill(Tensor& tensor, const Tensor& value) {

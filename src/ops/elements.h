@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/dtype.h"
+#include "base/fail.h"
 #include "graph/op.h"
 
 namespace anysize {
@@ -63,7 +64,10 @@ inline const std::byte* element_at(const Tensor& tensor, int64_t position) {
 std::vector<int64_t> offsets_of(const Shape& shape, const Shape& strides);
 
 /// An index that may count from the end, as one that does not. Out of range is an Error.
-int64_t checked_index(int64_t index, int64_t length);
+inline int64_t checked_index(int64_t index, int64_t length) {
+  if (index < -length || index >= length) fail<Error>("index {} is out of range for an axis of {}", index, length);
+  return index < 0 ? index + length : index;
+}
 
 /// Sets every element to the first of `value`, or to zero where `value` is absent.
 void fill(Tensor& tensor, const Tensor& value = {});

@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "base/fail.h"
+#include "base/pieces.h"
 #include "ops/elements.h"
 #include "ops/elementwise.h"
 
@@ -18,8 +19,25 @@ double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::
 
 template <class Wide>
 std::vector<Wide> read_broadcast(const Tensor& tensor, const Tensor& output) {
-  if (tensor.size() == 1) return std::vector<Wide>(output.size(), read_as<Wide>(tensor)[0]);
-  return read_as<Wide>(broadcast_to(tensor, output.shape()));
+  return tensor.size() == 1 ? std::vector<Wide>(output.size(), read_as<Wide>(tensor)[0]) : read_as<Wide>(tensor);
+}
+
+/// Calls `run` for each piece of the output. Each input is then as long as that piece, or a single element.
+template <class Run>
+void in_pieces(Call& call, Run run) {
+  Tensor& output = call.output();
+  std::vector<Tensor> inputs = call.inputs;
+  for (Tensor& input : inputs) {
+    if (input.size() > 1) input = broadcast_to(input, output.shape());
+  }
+  Call piece{inputs, {Tensor()}};
+  for (int64_t start = 0; start < output.size(); start += piece_length) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].size() > 1) piece.inputs[i] = piece_of(inputs[i], start);
+    }
+    piece.output() = piece_of(output, start);
+    run(piece);
+  }
 }
 
 template <class Integer>
@@ -137,8 +155,7 @@ void run_as(const Elementwise& op, Call& call) {
     if (call.has_input(1)) combine(Function::max, values, input(1));
     if (call.has_input(2)) combine(Function::min, values, input(2));
   } else if (function == Function::where) {
-    const Tensor condition = broadcast_to(call.input(0), output.shape());
-    const auto* holds = static_cast<const std::uint8_t*>(condition.data());
+    const std::vector<int64_t> holds = read_broadcast<int64_t>(call.input(0), output);
     const std::vector<Wide> others = input(2);
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = holds[i] != 0 ? values[i] : others[i];
   } else {
@@ -204,14 +221,16 @@ void Elementwise::run(Call& call) const {
   const bool needs_floats = function == Function::erf || function == Function::shrink ||
                             (function == Function::pow && is_float(call.input(1).dtype()));
   const DType dtype = needs_floats ? DType::float64 : call.input(function == Function::where ? 1 : 0).dtype();
-  with_wide_type(dtype, [&]<class Wide>(Wide) { run_as<Wide>(*this, call); });
+  in_pieces(call, [&](Call& piece) { with_wide_type(dtype, [&]<class Wide>(Wide) { run_as<Wide>(*this, piece); }); });
 }
 
 void BiasedGelu::run(Call& call) const {
-  std::vector<double> values = read_as<double>(call.input(0));
-  if (call.has_input(1)) update(values, read_broadcast<double>(call.input(1), call.output()), std::plus());
-  for (double& x : values) x = apply(function, x, 0, 0);
-  write_from(values, call.output());
+  in_pieces(call, [this](Call& piece) {
+    std::vector<double> values = read_as<double>(piece.input(0));
+    if (piece.has_input(1)) update(values, read_broadcast<double>(piece.input(1), piece.output()), std::plus());
+    for (double& x : values) x = apply(function, x, 0, 0);
+    write_from(values, piece.output());
+  });
 }
 
 }  // namespace anysize

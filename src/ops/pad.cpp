@@ -96,8 +96,7 @@ std::optional<std::vector<Pad::Axis>> Pad::axes(const Operands& inputs) {
 }
 
 void Pad::infer(Inference& node) const {
-  // Exporters write an empty tensor, too, for "no value".
-  if (node.has_input(2) && product(node.shape(2)) != 0) {
+  if (node.has_input(2)) {
     node.expect_same_dtype(2, 0);
     expect_size(node, 2, 1);
   }
@@ -122,7 +121,7 @@ void Pad::run(Call& call) const {
   const std::vector<Axis> pads = axes(CallFacts(call).operands()).value();
   Shape before;
   for (const Axis& axis : pads) before.push_back(axis.before.constant().value());
-  if (mode == Mode::constant) fill(output, call.has_input(2) && call.input(2).size() > 0 ? call.input(2) : Tensor());
+  if (mode == Mode::constant) fill(output, call.has_input(2) ? call.input(2) : Tensor());
   const Interior interior = copy_interior(call.input(0), before, output);
   if (mode != Mode::constant) extend(mode, interior, output);
 }

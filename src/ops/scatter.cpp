@@ -41,7 +41,8 @@ Places element_places(const Tensor& data, const Tensor& indices, int64_t axis) {
   Shape strides = dense_strides(data.shape());
   const int64_t stride = std::exchange(strides[along], 0);
   std::vector<int64_t> offsets = offsets_of(indices.shape(), strides);
-  const std::vector<int64_t> values = read_as<int64_t>(indices);
+  const Tensor wide = converted(indices, DType::int64);
+  const std::span<const int64_t> values = wide.values<int64_t>();
   for (std::size_t i = 0; i < values.size(); ++i) offsets[i] += checked_index(values[i], data.shape()[along]) * stride;
   return {std::move(offsets), 1};
 }
