@@ -49,7 +49,8 @@ class Backend(base.Backend):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
-        options = {"match": "onnx"} | {name: kwargs[name] for name in _LOAD_OPTIONS if name in kwargs}
+        options = {name: kwargs[name] for name in _LOAD_OPTIONS if name in kwargs}
+        options.setdefault("match", "onnx")
         source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
         return BackendRep(load(source, device.lower().removesuffix(":0"), **options))
 

@@ -1,9 +1,8 @@
 """ONNX's own node cases, through the backend API, at the tolerances that they come with."""
 
 import numpy as np
-import onnx
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper
 
 import anysize
 from anysize import backend
@@ -34,17 +33,8 @@ def test_as_published(case):
 
 @CASES
 def test_with_free_sizes_and_constant_parameters(case):
-    """As in an exported model. It takes the symbolic rules and the fast kernels, which the published form may not."""
-    model = onnx.ModelProto()
-    model.CopyFrom(case.model)
-    graph, arrays = model.graph, case.arrays("input")
-    for value, array in list(zip(graph.input, arrays, strict=True))[1:]:
-        graph.initializer.append(numpy_helper.from_array(array, value.name))
-    del graph.input[1:]
-    if arrays and arrays[0].ndim == 4 and arrays[0].size:
-        for axis in (0, 2, 3):
-            graph.input[0].type.tensor_type.shape.dim[axis].dim_param = f"d{axis}"
-    assert_passes(case, backend.run_model(model, arrays[:1], threads=1))
+    """It takes the symbolic rules and the fast kernels, which the published form may not."""
+    assert_passes(case, backend.run_model(case.as_exported(), case.arrays("input")[:1], threads=1))
 
 
 @pytest.mark.parametrize("name", WRAPPED)

@@ -1,5 +1,6 @@
 """The node cases that come with the onnx package, and the rule for which of them anysize sets out to run."""
 
+import copy
 import functools
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,18 @@ class Case:
         """`kind` is "input" or "output"."""
         files = (self.folder / f"test_data_set_0/{kind}_{i}.pb" for i in range(len(getattr(self.model.graph, kind))))
         return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
+
+    def as_exported(self):
+        """The model with only its first input left, the others as constants, and a picture's sizes free."""
+        model, arrays = copy.deepcopy(self.model), self.arrays("input")
+        graph = model.graph
+        for value, array in list(zip(graph.input, arrays, strict=True))[1:]:
+            graph.initializer.append(numpy_helper.from_array(array, value.name))
+        del graph.input[1:]
+        if arrays and arrays[0].ndim == 4 and arrays[0].size:
+            for axis in (0, 2, 3):
+                graph.input[0].type.tensor_type.shape.dim[axis].dim_param = f"d{axis}"
+        return model
 
 
 def nodes_in(graph):
