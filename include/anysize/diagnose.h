@@ -29,8 +29,8 @@ struct CheckOptions {
 };
 
 struct Finding {
-  /// For programs: "fixed-input", "one-size", "frozen-reshape", "declared-shape", "old-coordinates" or "tensorrt" for a
-  /// warning; "model" or "shape" for an error.
+  /// For programs: "fixed-input", "one-size", "frozen-constant", "declared-shape", "old-coordinates" or "tensorrt" for
+  /// a warning; "model" or "shape" for an error.
   std::string kind;
   /// "Resize 'up/Resize'", and the line of the program that made it. Either may be empty.
   std::string node;

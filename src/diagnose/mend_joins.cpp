@@ -49,7 +49,8 @@ class Join {
       if (axis.length == united.length) continue;
       if (is_taught || walk_.problem.grow_alike(axis.length, united.length)) {
         wanted(agreed_, member) = united;
-      } else if (axis.length.is_constant() && (walk_.input(member.input).constant || axis.length == 1)) {
+      } else if (axis.length.is_constant() &&
+                 (walk_.input(member.input).constant || axis.length == 1 || resized_neighbour() != nullptr)) {
         wanted(rebuilt_, member) = united;
       }
     }
@@ -61,6 +62,9 @@ class Join {
     for (const auto& [input, axes] : rebuilt_) {
       if (walk_.input(input).constant) {
         mend_table(walk_, input, axes);
+      } else if (const Node* neighbour = resized_neighbour();
+                 neighbour != nullptr && !only_repeats(walk_.input(input).shape, axes)) {
+        resize_like(*neighbour, input, axes);
       } else {
         repeat_input(walk_, input, axes);
       }
@@ -77,6 +81,29 @@ class Join {
 
  private:
   const Axis& axis_of(const Member& member) const { return walk_.axes(member.input)[member.axis]; }
+
+  /// A Resize whose result a Concat joins. Its neighbours may have had one too, dropped because it changed nothing.
+  const Node* resized_neighbour() const {
+    if (walk_.node().type != "Concat" || walk_.problem.subject().opset() < 11) return nullptr;
+    for (const ValueId input : walk_.node().inputs) {
+      const int maker = walk_.problem.uses.producer(input);
+      if (maker >= 0 && is_resize(walk_.problem.graph().nodes[maker])) return &walk_.problem.graph().nodes[maker];
+    }
+    return nullptr;
+  }
+
+  void resize_like(const Node& neighbour, std::size_t input, const Axes& axes) {
+    Editor& editor = walk_.editor;
+    onnx::NodeProto model = walk_.problem.subject().proto_of(neighbour);
+    erase_attribute(model, "axes");
+    const Dims shape = lengths_of(axes);
+    editor.set_input(input,
+                     editor.add("Resize", {walk_.name(input), editor.nothing(), editor.nothing(), editor.list(shape)},
+                                model.attributes));
+    walk_.record(fmt::format("resizes '{}' to {}", walk_.name(input), in_brackets(shape)), Edit::Certainty::guess,
+                 fmt::format("{} does so beside it, and at the export size it changes nothing", describe(neighbour)));
+    walk_.replace_input(input, {walk_.input(input).dtype, shape}, axes);
+  }
 
   Axis& wanted(std::map<std::size_t, Axes>& changes, const Member& member) const {
     return changes.try_emplace(member.input, walk_.axes(member.input)).first->second[member.axis];
@@ -96,6 +123,11 @@ std::optional<Role> side_at(std::size_t axis, std::size_t rank) {
 
 }  // namespace
 
+bool only_repeats(const Dims& shape, const Axes& wanted) {
+  return std::equal(shape.begin(), shape.end(), wanted.begin(),
+                    [](Expr length, const Axis& axis) { return length == 1 || length == axis.length; });
+}
+
 void repeat_input(Walk& walk, std::size_t input, const Axes& axes) {
   Editor& editor = walk.editor;
   editor.need_opset(8);
@@ -109,7 +141,7 @@ void mend_elementwise(Walk& walk) {
   const std::size_t rank = walk.traced_output().size();
   const std::size_t count = walk.node().inputs.size();
   if (walk.node().type == "Mul" || walk.node().type == "Div") {
-    for (std::size_t input = 0; input < count; ++input) mend_scalar(walk, input);
+    for (std::size_t input = 0; input < count; ++input) mend_number(walk, input);
   }
   Join join(walk);
   std::map<std::size_t, Axis> united;

@@ -207,13 +207,17 @@ void mend_reshape(Walk& walk) {
   Style style;
   if (!Dealer(walk, target, style).deal()) style.coarse = true;
   Dealer dealer(walk, target, style);
-  const std::optional<Axes> in_order = dealer.deal();
+  std::optional<Axes> in_order = dealer.deal();
+  // A batch of one fits anywhere, so a -1 that can take it says where it belongs.
+  const std::optional<Axes> batch_inside = Dealer(walk, target, {style.coarse, false, true}).deal();
+  if (in_order && batch_inside && !is_as_written(lengths_of(*in_order)) && is_as_written(lengths_of(*batch_inside)))
+    in_order = batch_inside;
   if (in_order) offer("windows", as_single_window(walk, *in_order), Standing::likely);
   const bool is_sole = in_order && !dealer.has_split() && readings.empty();
   offer(dealer.has_split() ? "blocks" : "follow", in_order, Standing::likely);
   const bool is_proved = is_sole && !readings.empty();
   offer("parts", Dealer(walk, target, {style.coarse, true, false}).deal(), Standing::likely);
-  offer("batch-inside", Dealer(walk, target, {style.coarse, false, true}).deal(), Standing::last_resort);
+  offer("batch-inside", batch_inside, Standing::last_resort);
   offer("whole-axes", Dealer(walk, target, {true, false, false}).deal(), Standing::last_resort);
   offer("by-value", match_by_value(walk, target), Standing::last_resort);
   if (readings.empty()) return;

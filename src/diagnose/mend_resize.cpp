@@ -7,6 +7,7 @@
 #include "base/convert.h"
 #include "base/fail.h"
 #include "diagnose/menders.h"
+#include "diagnose/traced_size.h"
 #include "ops/resize.h"
 
 namespace anysize::diagnose {
@@ -169,10 +170,7 @@ class ResizeMender {
     if (is_computed && is_whole) return mend_sizes(spread(targets), true);
     const auto is_thawed = [this](int64_t axis) { return walk_.problem.is_thawed(input_[axis]) || input_[axis] == 1; };
     if (is_computed || !walk_.problem.is_frozen || std::none_of(sides_.begin(), sides_.end(), is_thawed)) return;
-    const auto is_round = [](const Real& scale) {
-      const double value = scale.constant().value_or(0);
-      return std::abs(value * 20 - std::round(value * 20)) < 1e-5 || std::abs(1 / value - std::round(1 / value)) < 1e-5;
-    };
+    const auto is_round = [](const Real& scale) { return is_round_scale(scale.constant().value_or(0)); };
     const bool spreads_a_pixel =
         std::all_of(sides_.begin(), sides_.end(), [this](int64_t a) { return input_[a].is_constant(); });
     if (is_whole && (spreads_a_pixel || !std::all_of(scales.begin(), scales.end(), is_round))) {

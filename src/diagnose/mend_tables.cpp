@@ -1,4 +1,4 @@
-// Constants whose shape or value came from the size: tables with an entry for each pixel, and counts of pixels.
+// Constants that have an entry for each pixel.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -128,10 +128,9 @@ class TableMender {
 
   /// `is_joined` tells whether the graph forces the table's new shape.
   void rebuild(bool is_joined) {
-    const bool only_repeats = readings_.size() == 1 && is_uniform(fits_[0]);
+    const bool is_plain = readings_.size() == 1 && is_uniform(fits_[0]);
     if (!is_joined) readings_.push_back({"keep", fmt::format("keeps '{}' as it is", walk_.name(input_)), {}, {-1}});
-    const Reading taken =
-        walk_.choose(readings_, {only_repeats && is_joined ? "it is the same at every position" : ""});
+    const Reading taken = walk_.choose(readings_, {is_plain && is_joined ? "it is the same at every position" : ""});
     if (taken.name == "keep") return;
     const std::vector<PositionTable>& tables = fits_[walk_.value_of(taken.numbers[0])];
     replace_table(walk_, input_, wanted_, pieces_, [&](std::size_t i) { return tables[i].write(walk_.editor); });
@@ -210,33 +209,11 @@ class TableMender {
   std::vector<std::vector<PositionTable>> fits_;
 };
 
-/// The lengths and pixel counts that a scalar may be, for the tensor that it multiplies or divides.
-Dims countable_lengths(const Walk& walk, std::size_t operand, bool& is_a_mean) {
-  const Problem& problem = walk.problem;
-  Dims lengths;
-  const int maker = problem.uses.producer(walk.node().inputs[operand]);
-  const Node* sum = maker >= 0 ? &problem.graph().nodes[maker] : nullptr;
-  if (sum != nullptr && (sum->type == "ReduceSum" || sum->type == "MatMul")) {
-    const Dims& summed = walk.fact_of(sum->inputs[0]).shape;
-    const auto count =
-        sum->type == "MatMul" ? summed.back() : exact_quotient(product(summed), product(walk.input(operand).shape));
-    is_a_mean = count && problem.is_thawed(*count);
-    if (is_a_mean) return {*count};
-  }
-  for (const Axis& axis : walk.known_axes()) {
-    if (problem.is_thawed(axis.length)) lengths.insert(lengths.end(), {axis.length, axis.length - 1});
-  }
-  return lengths;
-}
-
 }  // namespace
 
 void mend_table(Walk& walk, std::size_t input, const Axes& wanted) {
-  const Dims& shape = walk.input(input).shape;
-  bool only_repeats = true;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis)
-    only_repeats = only_repeats && (shape[axis] == 1 || shape[axis] == wanted[axis].length);
-  if (only_repeats && walk.node().type != "ScatterND") return repeat_input(walk, input, wanted);
+  if (only_repeats(walk.input(input).shape, wanted) && walk.node().type != "ScatterND")
+    return repeat_input(walk, input, wanted);
   TableMender mender(walk, input, wanted);
   if (mender.fits()) {
     mender.rebuild(true);
@@ -264,65 +241,6 @@ void mend_lone_table(Walk& walk, std::size_t input) {
   }
   if (to_shape(lengths_of(wanted)) || sides.size() == 1) return;
   if (TableMender mender(walk, input, wanted); mender.fits()) mender.rebuild(false);
-}
-
-void mend_scalar(Walk& walk, std::size_t input) {
-  // Smaller numbers are met everywhere: the 6 of a hard swish, or the 8 of attention.
-  constexpr int64_t smallest_suspect = 10;
-  const Tensor constant = walk.input(input).constant;
-  if (!constant || constant.size() != 1 || !is_float(constant.dtype()) || walk.input(1 - input).is_known()) return;
-  const double value = read_as<double>(constant)[0];
-  bool is_a_mean = false;
-  const Dims lengths = countable_lengths(walk, 1 - input, is_a_mean);
-
-  struct Form {
-    const char* name;
-    const char* spelling;
-    double power;
-  };
-  const auto fits = [input](auto number_at) {
-    return [input, number_at](const Export& other, const Node& twin) {
-      const Tensor theirs = other.trace.facts[twin.inputs.at(input)].constant;
-      return !theirs || theirs.size() != 1 || std::abs(read_as<double>(theirs)[0] / number_at(other) - 1) < 1e-5;
-    };
-  };
-  std::vector<Reading> readings;
-  std::vector<double> powers;
-  for (const Form& form : {Form{"length", "{}", 1},
-                           {"inverse", "1/({})", -1},
-                           {"root", "sqrt({})", 0.5},
-                           {"inverse-root", "1/sqrt({})", -0.5}}) {
-    for (const Expr length : lengths) {
-      const int64_t traced = walk.value_of(length);
-      if ((traced < smallest_suspect && !is_a_mean) || std::abs(std::pow(traced, form.power) / value - 1) > 1e-6)
-        continue;
-      const std::string spelled = fmt::format(fmt::runtime(form.spelling), to_string(length));
-      Reading reading{readings.empty() ? form.name : fmt::format("{}-{}", form.name, readings.size() + 1),
-                      fmt::format("uses {} in place of {:.6g}", spelled, value),
-                      {},
-                      {length, ssize(powers)}};
-      reading.fits =
-          fits([length, form](const Export& other) { return std::pow(evaluate(length, other.symbols), form.power); });
-      reading.standing = Reading::Standing::far_fetched;
-      readings.push_back(std::move(reading));
-      powers.push_back(form.power);
-    }
-  }
-  if (readings.empty()) return;
-  const bool is_plain = std::abs(powers[0]) == 1;
-  Reading keep{"keep", fmt::format("keeps the number {:.6g}", value)};
-  keep.fits = fits([value](const Export&) { return value; });
-  readings.insert(is_a_mean && is_plain ? readings.end() : readings.begin(), keep);
-  const Reading taken =
-      walk.choose(std::move(readings), {is_plain || is_a_mean ? "" : "roots of lengths are met by chance"});
-  if (taken.name == "keep") return;
-  Editor& editor = walk.editor;
-  const double power = powers[walk.value_of(taken.numbers[1])];
-  std::string number = editor.cast(editor.scalar(taken.numbers[0]), constant.dtype());
-  if (std::abs(power) != 1) number = editor.add("Sqrt", {number});
-  if (power < 0) number = editor.add("Reciprocal", {number});
-  if (!constant.shape().empty()) number = editor.add("Reshape", {number, editor.list(to_dims(constant.shape()))});
-  editor.set_input(input, number);
 }
 
 }  // namespace anysize::diagnose

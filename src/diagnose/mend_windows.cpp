@@ -112,6 +112,14 @@ bool is_resized_soon(const Walk& walk) {
   return false;
 }
 
+/// Whether the node's input is also averaged in two other ways, as in a pyramid.
+bool has_pooling_sibling(const Walk& walk) {
+  const std::vector<int>& readers = walk.problem.uses.consumers(walk.node().inputs[0]);
+  return std::count_if(readers.begin(), readers.end(), [&walk](int reader) {
+           return walk.problem.graph().nodes[reader].type.ends_with("AveragePool");
+         }) > 2;
+}
+
 /// The least multiple that `length` may have been padded up to, to get `padded`, if a later Reshape cuts at it.
 std::optional<int64_t> window_cut_after(const Walk& walk, int64_t length, int64_t padded) {
   const auto& nodes = walk.problem.graph().nodes;
@@ -186,9 +194,10 @@ void mend_pool(Walk& walk) {
     taken = walk.choose({whole, keep}, {.by_elimination = true});
   } else {
     Reading cells{"adaptive", fmt::format("pools to {}x{} cells at every size", after[2], after[3]), adaptive};
-    const bool is_few = std::max(after[2], after[3]) <= most_adaptive_cells;
+    const bool halves = window->kernel == Shape{2, 2};
+    const bool is_few = std::max(after[2], after[3]) <= most_adaptive_cells / (halves ? 2 : 1);
     const bool is_adaptive =
-        window->kernel == Shape{1, 1} || (is_few && window->kernel != Shape{2, 2} && is_resized_soon(walk));
+        window->kernel == Shape{1, 1} || (is_few && (has_pooling_sibling(walk) || (!halves && is_resized_soon(walk))));
     if (!is_adaptive) cells.standing = Standing::far_fetched;
     taken =
         is_adaptive ? walk.choose({cells, keep}) : walk.choose({keep, cells}, {is_few ? "" : "it is an ordinary pool"});
@@ -249,6 +258,8 @@ void mend_pad(Walk& walk) {
   }
   const auto numbers = to_shape(written);
   if (!numbers || sides.empty()) return;
+  const auto is_padded = [&](int64_t axis) { return written[axis] != 0 || written[axis + rank] != 0; };
+  if (std::none_of(sides.begin(), sides.end(), is_padded) && written != Dims(2 * rank)) return;
 
   std::vector<Reading> readings;
   const auto offer = [&](const char* name, std::string meaning, const Dims& pads, Standing standing) {

@@ -31,6 +31,8 @@ std::vector<bool> nodes_in_loops(const Problem& problem);
 bool roll_up_loop(Walk& walk);
 
 // mend_joins.cpp
+/// Whether broadcasting takes a tensor of `shape` to these axes.
+bool only_repeats(const Dims& shape, const Axes& wanted);
 /// Broadcasts an input to these axes.
 void repeat_input(Walk& walk, std::size_t input, const Axes& axes);
 void mend_elementwise(Walk& walk);
@@ -43,7 +45,9 @@ void mend_expand(Walk& walk);
 void mend_table(Walk& walk, std::size_t input, const Axes& wanted);
 /// The same for a table that nothing is joined with, if one of its axes seems to run over pixels.
 void mend_lone_table(Walk& walk, std::size_t input);
+
+// mend_numbers.cpp
 /// Replaces a factor or divisor that was a length.
-void mend_scalar(Walk& walk, std::size_t input);
+void mend_number(Walk& walk, std::size_t input);
 
 }  // namespace anysize::diagnose

@@ -5,7 +5,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "diagnose/warnings.h"
+#include "diagnose/traced_size.h"
 #include "diagnose/working_sizes.h"
 
 namespace anysize::diagnose {
@@ -21,13 +21,14 @@ std::vector<Shape> export_shapes(const Graph& graph, std::vector<std::vector<boo
   const Analysis analysis = analyze(graph, inputs, pool);
   const WorkingSizes sizes(analysis, pool, symbol_count);
   if (!sizes.example()) fail("the model works at no input size, so the size that it was exported at is unknown");
-  const auto traced_at = size_of_frozen_reshape(graph, analysis, pool, sizes);
+  const auto traced_at = find_traced_size(graph, analysis, pool, sizes);
   std::vector<Shape> shapes;
   for (const Fact& input : inputs) {
     shapes.push_back(shape_at(input.shape, traced_at ? traced_at->symbols : *sizes.example()));
     std::vector<bool>& axes = was_free.emplace_back();
     for (const Expr length : input.shape) {
-      axes.push_back(!length.is_constant() && !sizes.is_pinned(symbols_in(length)[0]) && (!traced_at || axes.empty()));
+      axes.push_back(!length.is_constant() && !sizes.is_pinned(symbols_in(length)[0]) &&
+                     !(traced_at && depends_on_side(length, pool)));
     }
   }
   return shapes;

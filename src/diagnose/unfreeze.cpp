@@ -186,8 +186,36 @@ class Repairer {
       others_.push_back(open_subject(open_model(other).proto(), options, ignored));
   }
 
-  /// Unless the user asked for the batch by name, a model that cannot have a larger one still gets free sides.
+  /// What changes nothing at one size, such as padding by zero, may be missing from that export and present in another.
   Unfrozen repair() {
+    try {
+      return repair_subject();
+    } catch (const ModelError&) {
+      for (std::size_t i = 0; i < others_.size(); ++i) {
+        if (auto result = repair_instead(i)) return std::move(*result);
+      }
+      throw;
+    }
+  }
+
+ private:
+  std::optional<Unfrozen> repair_instead(std::size_t other) const {
+    Repairer swapped = *this;
+    std::swap(swapped.subject_, swapped.others_[other]);
+    swapped.batch_fault_.clear();
+    try {
+      Unfrozen result = swapped.repair_subject();
+      result.text.insert(
+          0, fmt::format("note    this is a repair of export {}, because export 1 could not be made to match it\n",
+                         other + 2));
+      return result;
+    } catch (const ModelError&) {
+      return std::nullopt;
+    }
+  }
+
+  /// Unless the user asked for the batch by name, a model that cannot have a larger one still gets free sides.
+  Unfrozen repair_subject() {
     if (auto result = attempt(false)) return std::move(*result);
     if (options_.axes.empty()) {
       if (auto result = attempt(true)) return std::move(*result);
@@ -195,7 +223,6 @@ class Repairer {
     fail("the batch size cannot be freed\n  {}\n  instead: leave it as it is, with --axes height,width", batch_fault_);
   }
 
- private:
   /// Nothing if only the batch stands in the way.
   std::optional<Unfrozen> attempt(bool keep_batch) {
     const Problem problem(subject_, others_, options_, keep_batch);

@@ -66,6 +66,7 @@ Walk::Walk(const Problem& given_problem, const Plan& given_plan)
     for (place_ = 0; place_ < ssize(graph.nodes); ++place_) {
       if (!in_loop[place_]) visit();
     }
+    refuse_tables_as_outputs();
   } catch (const Obstacle& met) {
     obstacle = met;
   }
@@ -104,6 +105,19 @@ void Walk::visit() {
   if (!has_outputs_) infer();
   for (const ValueId output : node().outputs) {
     if (output != absent) publish(output);
+  }
+}
+
+void Walk::refuse_tables_as_outputs() const {
+  for (const ValueId output : problem.graph().outputs) {
+    if (!facts_[output].constant || facts_[output].elements) continue;
+    for (const int64_t length : facts_[output].constant.shape()) {
+      if (length <= 4 || known_lengths(length).empty()) continue;
+      fail(
+          "this model cannot be made exact at other sizes\n  output '{}' is a constant with an entry for each of {} "
+          "positions\n  instead: remove that output, and compute it where it is used",
+          problem.graph().values[output].name, to_string(known_lengths(length)[0]));
+    }
   }
 }
 

@@ -154,6 +154,7 @@ class Walk {
 
  private:
   void visit();
+  void refuse_tables_as_outputs() const;
   Axes inherited_axes(const Dims& shape) const;
   void publish(ValueId value);
   bool is_borne_out(const Reading& reading) const;

@@ -4,19 +4,13 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "diagnose/traced_size.h"
 
 namespace anysize::diagnose {
 namespace {
 
 Finding finding_at(const Node& node, std::string kind, std::string message, std::string fix) {
   return {std::move(kind), describe(node), node.source, std::move(message), std::move(fix)};
-}
-
-bool depends_on_side(Expr length, const SizePool& pool) {
-  const std::vector<int> symbols = symbols_in(length);
-  return std::any_of(symbols.begin(), symbols.end(), [&pool](int symbol) {
-    return pool.symbols()[symbol].noun == "height" || pool.symbols()[symbol].noun == "width";
-  });
 }
 
 void warn_of_fixed_inputs(const Examined& model, std::vector<Finding>& warnings) {
@@ -57,13 +51,17 @@ const Node& freezing_node(const Examined& model, const Node& node) {
 void warn_of_one_size(const Examined& model, std::vector<Finding>& warnings) {
   const auto& example = model.sizes.example();
   if (!example) return;
-  if (const auto frozen = size_of_frozen_reshape(model.subject.graph, model.analysis, model.pool, model.sizes)) {
-    const Dims& shape = model.analysis.facts[frozen->node->outputs[0]].shape;
-    warnings.push_back(
-        finding_at(*frozen->node, "frozen-reshape",
-                   fmt::format("has a constant target, {}: another size fails, or silently becomes another batch size",
-                               to_string(shape)),
-                   model.unfreeze_command));
+  const auto traced = find_traced_size(model.subject.graph, model.analysis, model.pool, model.sizes);
+  if (traced && traced->node != nullptr) {
+    const std::string shape = to_string(model.analysis.facts[traced->node->outputs[0]].shape);
+    const std::string message =
+        traced->clue == TracedSize::Clue::reshape
+            ? fmt::format(
+                  "has a constant target and gives {}: another size fails, or silently becomes another batch size",
+                  shape)
+            : "has a constant scale that is one length over another: at other sizes it misses the length that was "
+              "meant";
+    warnings.push_back(finding_at(*traced->node, "frozen-constant", message, model.unfreeze_command));
     return;
   }
   std::vector<std::string> pinned;
@@ -162,36 +160,6 @@ void warn_of_old_coordinates(const Examined& model, std::vector<Finding>& warnin
 }
 
 }  // namespace
-
-std::optional<FrozenReshape> size_of_frozen_reshape(const Graph& graph, const Analysis& analysis, const SizePool& pool,
-                                                    const WorkingSizes& sizes) {
-  // Windows are moved into the batch on purpose, but they come back out of it.
-  const auto is_batch_of_pixels = [&](ValueId value) {
-    const Dims& shape = analysis.facts[value].shape;
-    return shape.size() >= 2 && depends_on_side(shape[0], pool) && to_shape(std::span(shape).subspan(1));
-  };
-  if (!sizes.example() || std::none_of(graph.outputs.begin(), graph.outputs.end(), is_batch_of_pixels))
-    return std::nullopt;
-  for (const Node& node : graph.nodes) {
-    if (node.type != "Reshape" || node.outputs[0] == absent || !is_batch_of_pixels(node.outputs[0])) continue;
-    const Expr batch = analysis.facts[node.outputs[0]].shape[0];
-    if (symbols_in(batch).back() >= ssize(*sizes.example())) continue;
-    // The largest square at which the batch is still one, if that is a picture's size and not a single cell's.
-    constexpr int64_t smallest_picture = 16;
-    for (int64_t side = 4096; side >= smallest_picture; --side) {
-      Shape symbols = *sizes.example();
-      for (std::size_t i = 0; i < symbols.size(); ++i) {
-        if (pool.symbols()[i].noun == "height" || pool.symbols()[i].noun == "width") symbols[i] = side;
-      }
-      if (!sizes.works(symbols) || evaluate(batch, symbols) != 1) continue;
-      const Shape input = shape_at(analysis.facts[node.inputs[0]].shape, symbols);
-      if (std::count(input.begin(), input.end(), 1) + 1 < ssize(input) && input.size() >= 4)
-        return FrozenReshape{&node, symbols};
-      break;
-    }
-  }
-  return std::nullopt;
-}
 
 std::vector<Finding> size_warnings(const Examined& model) {
   std::vector<Finding> warnings;

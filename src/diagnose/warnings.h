@@ -22,14 +22,4 @@ std::vector<Finding> size_warnings(const Examined& model);
 /// The forms that TensorRT's parser refuses.
 std::vector<Finding> tensorrt_warnings(const Examined& model);
 
-struct FrozenReshape {
-  const Node* node = nullptr;
-  /// The size that its target was written for.
-  Shape symbols;
-};
-
-/// A Reshape whose target is constant but for a leading -1, so that a larger picture silently becomes a larger batch.
-std::optional<FrozenReshape> size_of_frozen_reshape(const Graph& graph, const Analysis& analysis, const SizePool& pool,
-                                                    const WorkingSizes& sizes);
-
 }  // namespace anysize::diagnose
