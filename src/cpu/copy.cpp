@@ -62,6 +62,12 @@ class Copy final : public Kernel {
 
   void copy_sheet(const Nest::Loop& inner, const Nest::Loop& outer, bool transposes, int64_t bytes, const void* source,
                   void* target) const {
+    // A picture's planes into pixels, or a channel shuffle.
+    if (bytes == 1 && (outer.length == 2 || outer.length == 3) && outer.strides[to] == 1 &&
+        inner.strides[to] == outer.length && inner.strides[from] == 1 && inner.length >= least_interleaved) {
+      return machine_.simd.bytes.interleave(static_cast<const uint8_t*>(source), outer.strides[from], outer.length,
+                                            static_cast<uint8_t*>(target), inner.length);
+    }
     if (bytes != 4) {
       return copy_box(std::array{outer.length, inner.length}, bytes, source,
                       std::array{outer.strides[from], inner.strides[from]}, target,

@@ -81,7 +81,7 @@ struct Mix {
   int64_t term_count = 0;
   uint8_t flip = 0;
   float divisor = 1;
-  /// Added to a weighted sum.
+  /// For a weighted sum, where it starts.
   float shift = 0;
 
   Encoding encoding;
@@ -91,6 +91,8 @@ struct Mix {
   int64_t lines = 1;
   int64_t length = 0;
 };
+
+inline constexpr int64_t least_interleaved = 16;
 
 struct ByteKernels {
   /// 1 where a word is four bytes, unsigned in the input and signed in the weights; 2 where it is two int16.
@@ -102,6 +104,8 @@ struct ByteKernels {
   void (*recode)(const uint8_t* from, uint8_t flip, int64_t operand_bytes, std::byte* to, int64_t count) = nullptr;
 
   void (*mix)(const Mix& mix) = nullptr;
+  /// to[column][row] = from[row][column], for two or three rows of at least `least_interleaved` columns.
+  void (*interleave)(const uint8_t* from, int64_t stride, int64_t rows, uint8_t* to, int64_t columns) = nullptr;
   /// Encodes `from / scale`.
   void (*quantize)(const float* from, float scale, const Encoding& encoding, std::byte* to, int64_t count) = nullptr;
   /// Widens the range to hold the values.

@@ -5,67 +5,84 @@ HWY_BEFORE_NAMESPACE();
 namespace anysize::cpu::HWY_NAMESPACE {
 namespace {
 
-/// `Terms` is their number where it is worth knowing, and else 0.
-template <Mix::Kind Kind, int Terms = 0>
-HWY_NOINLINE void mix_lines(const Mix& given) {
-  // Copies, which the compiler need not read again after each store of bytes.
-  const Mix mix = given;
-  const Mix::Term known[] = {mix.terms[0], mix.terms[Terms == 2 ? 1 : 0]};
-  const Mix::Term* terms = Terms > 0 ? known : mix.terms;
-  const int64_t term_count = Terms > 0 ? Terms : mix.term_count;
-  const Encoder encoder(mix.encoding);
+/// `Width` vectors of one line. Only a single vector may be short.
+template <Mix::Kind Kind, int Width>
+HWY_INLINE void mix_vectors(const Mix& mix, int64_t line, int64_t start, int64_t count, Vec (&results)[Width]) {
   const IntVec flip = hn::Set(ints, mix.flip);
-  const Vec weight = splat(terms[0].weight);
+  // Calls `use(v, levels)` for each vector of a term.
+  const auto read = [&](int64_t t, const auto& use) HWY_ATTR __attribute__((always_inline)) {
+    const Mix::Term& term = mix.terms[t];
+    const uint8_t* from = term.data + line * term.stride;
+    const IntVec zero_point = hn::Set(ints, term.zero_point);
+    ANYSIZE_UNROLL
+    for (int v = 0; v < Width; ++v) {
+      const IntVec bytes = term.repeats ? hn::Set(ints, *from) : load_some_bytes(from + start + v * lanes, count);
+      use(v, hn::Xor(bytes, flip) - zero_point);
+    }
+  };
+  ANYSIZE_UNROLL
+  for (Vec& result : results) result = splat(mix.shift);
+  if constexpr (Kind == Mix::Kind::weighted) {
+    for (int64_t t = 0; t < mix.term_count; ++t) {
+      const Vec weight = splat(mix.terms[t].weight);
+      read(t, [&](int v, IntVec x) HWY_ATTR { results[v] = hn::MulAdd(hn::ConvertTo(floats, x), weight, results[v]); });
+    }
+  } else {
+    // The sum of any more bytes than this could overflow.
+    const int64_t batch = Kind == Mix::Kind::mean ? 1 << 23 : mix.term_count;
+    for (int64_t first = 0; first < mix.term_count; first += batch) {
+      IntVec exact[Width];
+      read(first, [&](int v, IntVec x) HWY_ATTR { exact[v] = x; });
+      for (int64_t t = first + 1; t < std::min(first + batch, mix.term_count); ++t) {
+        read(t, [&](int v, IntVec x) HWY_ATTR {
+          exact[v] = Kind == Mix::Kind::mean  ? exact[v] + x
+                     : Kind == Mix::Kind::max ? hn::Max(exact[v], x)
+                                              : exact[v] * x;
+        });
+      }
+      ANYSIZE_UNROLL
+      for (int v = 0; v < Width; ++v) results[v] += hn::ConvertTo(floats, exact[v]);
+    }
+    ANYSIZE_UNROLL
+    for (Vec& result : results) {
+      result *= splat(mix.terms[0].weight);
+      if constexpr (Kind == Mix::Kind::mean) result /= splat(mix.divisor);
+    }
+  }
+}
 
+/// `mix` is a copy, which the compiler need not read again after each store of bytes.
+template <Mix::Kind Kind>
+HWY_INLINE void mix_lines(const Mix mix) {
+  const Encoder encoder(mix.encoding);
   for (int64_t line = 0; line < mix.lines; ++line) {
     std::byte* to = mix.output + line * mix.output_stride * mix.encoding.element_bytes();
-    for_each_vector(
-        mix.length, [&](int64_t start, int64_t count) HWY_ATTR __attribute__((always_inline)) {
-          const auto read = [&](const Mix::Term& term) HWY_ATTR {
-            const uint8_t* from = term.data + line * term.stride;
-            const IntVec bytes = term.repeats ? hn::Set(ints, *from) : load_some_bytes(from + start, count);
-            return hn::Xor(bytes, flip) - hn::Set(ints, term.zero_point);
-          };
-          IntVec exact = read(terms[0]);
-          Vec result = splat(0);
-          if constexpr (Kind == Mix::Kind::weighted) {
-            result = hn::MulAdd(hn::ConvertTo(floats, exact), weight, splat(mix.shift));
-            for (int64_t t = 1; t < term_count; ++t) {
-              result = hn::MulAdd(hn::ConvertTo(floats, read(terms[t])), splat(terms[t].weight), result);
-            }
-          } else if constexpr (Kind == Mix::Kind::product) {
-            result = hn::ConvertTo(floats, exact * read(terms[1])) * weight;
-          } else if constexpr (Kind == Mix::Kind::max) {
-            for (int64_t t = 1; t < term_count; ++t) exact = hn::Max(exact, read(terms[t]));
-            result = hn::ConvertTo(floats, exact) * weight;
-          } else {
-            // Any more bytes than this could overflow.
-            constexpr int64_t batch = 1 << 23;
-            for (int64_t first = 1; first <= term_count; first += batch, exact = hn::Zero(ints)) {
-              for (int64_t t = first; t < std::min(first + batch, term_count); ++t) exact += read(terms[t]);
-              result += hn::ConvertTo(floats, exact);
-            }
-            result = result * weight / splat(mix.divisor);
-          }
-          encoder.write(result, to, start, count);
+    for_each_group(
+        mix.length, [&](auto width, int64_t start, int64_t count) HWY_ATTR __attribute__((always_inline)) {
+          Vec results[width];
+          mix_vectors<Kind>(mix, line, start, count, results);
+          encoder.write(results, to, start, count);
         });
   }
 }
 
 void mix(const Mix& mix) {
   using Kind = Mix::Kind;
-  if (mix.kind == Kind::product) return mix_lines<Kind::product, 2>(mix);
-  if (mix.kind == Kind::mean) return mix_lines<Kind::mean>(mix);
-  if (mix.kind == Kind::max) return mix_lines<Kind::max>(mix);
-  if (mix.term_count == 1) return mix_lines<Kind::weighted, 1>(mix);
-  if (mix.term_count == 2) return mix_lines<Kind::weighted, 2>(mix);
-  mix_lines<Kind::weighted>(mix);
+  switch (mix.kind) {
+    case Kind::weighted: return mix_lines<Kind::weighted>(mix);
+    case Kind::product: return mix_lines<Kind::product>(mix);
+    case Kind::mean: return mix_lines<Kind::mean>(mix);
+    case Kind::max: return mix_lines<Kind::max>(mix);
+  }
 }
 
 void quantize(const float* from, float scale, const Encoding& encoding, std::byte* to, int64_t length) {
   const Encoder encoder(encoding);
-  for_each_vector(length, [&](int64_t start, int64_t count) HWY_ATTR {
-    encoder.write(load_some(from + start, count) / splat(scale), to, start, count);
+  for_each_group(length, [&](auto width, int64_t start, int64_t count) HWY_ATTR {
+    Vec steps[width];
+    ANYSIZE_UNROLL
+    for (int v = 0; v < decltype(width)::value; ++v) steps[v] = load_some(from + start + v * lanes, count) / splat(scale);
+    encoder.write_bytes(steps, to + start, count);
   });
 }
 
@@ -82,10 +99,25 @@ void widen_range(const float* from, int64_t length, float& lowest, float& highes
   highest = hn::GetLane(hn::MaxOfLanes(floats, high));
 }
 
+void interleave(const uint8_t* from, int64_t stride, int64_t rows, uint8_t* to, int64_t columns) {
+  const hn::FixedTag<uint8_t, least_interleaved> bytes;
+  // The last vector overlaps the one before it.
+  for (int64_t next = 0; next < columns; next += least_interleaved) {
+    const int64_t x = std::min(next, columns - least_interleaved);
+    const auto row = [&](int64_t y) HWY_ATTR { return hn::LoadU(bytes, from + y * stride + x); };
+    if (rows == 2) {
+      hn::StoreInterleaved2(row(0), row(1), bytes, to + 2 * x);
+    } else {
+      hn::StoreInterleaved3(row(0), row(1), row(2), bytes, to + 3 * x);
+    }
+  }
+}
+
 }  // namespace
 
 void add_byte_lines(Kernels& table) {
   table.bytes.mix = mix;
+  table.bytes.interleave = interleave;
   table.bytes.quantize = quantize;
   table.bytes.widen_range = widen_range;
 }

@@ -30,7 +30,29 @@ struct Quads {
 /// Stands for the depthwise tile among the kinds of product.
 struct ByColumn {};
 
-/// Scales and writes a tile of sums that are `pitch` apart.
+/// The usual end of a tile, straight from its registers.
+template <int Rows, int Width>
+HWY_INLINE void requantize_tile(const ByteBlock& block, const IntVec (&sums)[Rows * Width], int64_t first_row) {
+  const Encoder encoder(block.encoding);
+  const float* scales = block.scales;
+  const float* shifts = block.shifts;
+  std::byte* const* outputs = block.outputs + first_row;
+  const int64_t rows = block.rows - first_row;
+  const int64_t offset = block.output_offset;
+  const int64_t columns = block.columns;
+  ANYSIZE_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    Vec values[Width];
+    ANYSIZE_UNROLL
+    for (int v = 0; v < Width; ++v) {
+      values[v] =
+          hn::MulAdd(hn::ConvertTo(floats, sums[r * Width + v]), load(scales + v * lanes), load(shifts + v * lanes));
+    }
+    if (r < rows) encoder.write_bytes(values, outputs[r] + offset, columns);
+  }
+}
+
+/// Every other end, for sums that are `pitch` apart.
 HWY_NOINLINE void finish_tile(const ByteBlock& block, const int32_t* sums, int64_t pitch, int64_t first_row) {
   const int64_t rows = std::min(tile_rows, block.rows - first_row);
   const int64_t output_offset = block.output_offset;
@@ -39,19 +61,19 @@ HWY_NOINLINE void finish_tile(const ByteBlock& block, const int32_t* sums, int64
   std::byte* const* outputs = block.outputs + first_row;
   const int32_t* row_sums = block.row_sums != nullptr ? block.row_sums + first_row : nullptr;
   for_each_vector(block.columns, [&](int64_t column, int64_t count) HWY_ATTR {
-    const IntVec offset = hn::LoadU(ints, block.offsets + column);
-    const IntVec zero_point = row_sums != nullptr ? hn::LoadU(ints, block.weight_zero_points + column) : offset;
+    const IntVec zero_point = row_sums != nullptr ? hn::LoadU(ints, block.weight_zero_points + column) : hn::Zero(ints);
     const Vec scale = load(block.scales + column);
     const Vec shift = load(block.shifts + column);
     for (int64_t r = 0; r < rows; ++r) {
-      IntVec sum = hn::Load(ints, sums + r * pitch + column) + offset;
+      IntVec sum = hn::Load(ints, sums + r * pitch + column);
       if (row_sums != nullptr) sum -= zero_point * hn::Set(ints, row_sums[r]);
       std::byte* to = outputs[r] + output_offset;
       if (is_raw) {
         store_some(hn::BitCast(floats, sum), reinterpret_cast<float*>(to) + column, count);
       } else {
         // Not fused, so that the result is the graph's Mul and Add, to the bit, on every processor.
-        encoder.write(hn::ConvertTo(floats, sum) * scale + shift, to, column, count);
+        const Vec value[] = {hn::ConvertTo(floats, sum) * scale + shift};
+        encoder.write(value, to, column, count);
       }
     }
   });
@@ -61,7 +83,8 @@ template <class Product, int Rows, int Width>
 HWY_INLINE void sum_tile(const ByteBlock& block, int64_t first_row) {
   IntVec sums[Rows * Width];
   ANYSIZE_UNROLL
-  for (IntVec& sum : sums) sum = hn::Zero(ints);
+  for (int i = 0; i < Rows * Width; ++i)
+    sums[i] = i < Width ? hn::LoadU(ints, block.offsets + i * lanes) : sums[i % Width];
   const std::byte* rows[Rows];
   ANYSIZE_UNROLL
   for (int r = 0; r < Rows; ++r) rows[r] = block.inputs[first_row + r] + block.input_offset;
@@ -94,6 +117,9 @@ HWY_INLINE void sum_tile(const ByteBlock& block, int64_t first_row) {
     }
   }
 
+  if (block.encoding.kind == Encoding::Kind::bytes && block.row_sums == nullptr) {
+    return requantize_tile<Rows, Width>(block, sums, first_row);
+  }
   HWY_ALIGN int32_t tile[Rows * Width * lanes];
   ANYSIZE_UNROLL
   for (int i = 0; i < Rows * Width; ++i) hn::Store(sums[i], ints, tile + i * lanes);
