@@ -12,6 +12,8 @@ namespace anysize::cpu {
 namespace {
 
 constexpr int64_t most_links = 8;
+/// The product of the layers' row multiples; binding tries that many bands.
+constexpr int64_t longest_period = 16;
 /// Channels, height and width of a link's output, then its four pads.
 constexpr int64_t parameters_per_link = 7;
 
@@ -101,8 +103,9 @@ class Chain final : public Kernel {
   Range rows_read(const LayerCall& call, int64_t i, Range rows) const {
     const Footprint::Axis& window = links_[i].traits.rows;
     const int64_t multiple = links_[i - 1].traits.row_multiple;
-    return {floor_div(rows.begin * window.stride - call.pads.top, multiple) * multiple,
-            round_up((rows.end - 1) * window.stride + window.extent() - call.pads.top, multiple)};
+    const int64_t unit = multiple * links_[i].traits.zoom;
+    return {floor_div(rows.begin * window.stride - call.pads.top, unit) * multiple,
+            ceil_div((rows.end - 1) * window.stride + window.extent() - call.pads.top, unit) * multiple};
   }
 
   Schedule schedule_for(const PerLink<LayerCall>& calls) const {
@@ -110,12 +113,15 @@ class Chain final : public Kernel {
     int64_t band = 1;
     int64_t largest_bytes = 0;
     int64_t period = 1;
-    for (int64_t i = last(), rows_per_row = 1; i >= 0; rows_per_row *= links_[i--].traits.rows.stride) {
+    // Link i computes `grown / shrunk` rows for each row of the last.
+    for (int64_t i = last(), grown = 1, shrunk = 1; i >= 0; --i) {
       const Layer::Traits& traits = links_[i].traits;
       if (calls[i].output.pixel_count() == 0) return {};
       const int64_t rows = round_up(ceil_div(traits.least_pixels, calls[i].output.width), traits.row_multiple);
-      band = std::max(band, ceil_div(rows, rows_per_row));
-      period = std::max(period, traits.row_multiple);
+      band = std::max(band, ceil_div(rows * shrunk, grown));
+      grown *= traits.rows.stride;
+      shrunk *= traits.zoom;
+      period *= traits.row_multiple;
       if (i < last()) largest_bytes = std::max(largest_bytes, checked_multiply(calls[i].output.image_stride, 4));
     }
     band = round_up(band, links_[last()].traits.row_multiple);
@@ -224,12 +230,12 @@ bool should_extend(const Step& earlier, const std::vector<LayerStep>& steps, con
 
   const auto typical = [&](Expr length) { return static_cast<double>(lowering.typical(length)); };
   double bytes = 0;
-  int64_t tiled_layers = 0;
+  int64_t period = 1;
   int64_t repeated_rows = 0;
   for (int64_t i = 0; i < ssize(links); ++i) {
     const Layer::Traits& traits = links[i].traits;
     bytes += static_cast<double>(traits.weight_bytes);
-    tiled_layers += traits.row_multiple > 1 ? 1 : 0;
+    period = std::min(period * traits.row_multiple, longest_period + 1);
     if (i == 0 || i > ssize(chain->links())) continue;
     const auto sizes = std::span(earlier.parameters).subspan((i - 1) * parameters_per_link);
     bytes +=
@@ -238,7 +244,11 @@ bool should_extend(const Step& earlier, const std::vector<LayerStep>& steps, con
   }
   const Dims& joint = steps[0].input.shape;
   const double joint_bytes = 4 * typical(joint[1]) * typical(joint[2]) * typical(joint[3]);
-  if (tiled_layers > 1 || joint_bytes < cached_bytes || static_cast<double>(repeated_rows) > typical(joint[2]) / 8)
+  // A narrow tensor that is about to be widened is the cheapest place to start afresh.
+  const bool widens = lowering.typical(product(steps.back().output.shape)) > 2 * lowering.typical(product(joint));
+  if (widens && 4 * joint_bytes < uncached_bytes) return false;
+  if (period > longest_period || joint_bytes < cached_bytes ||
+      static_cast<double>(repeated_rows) > typical(joint[2]) / 8)
     return false;
   return bytes < chain_bytes || joint_bytes > uncached_bytes;
 }

@@ -1,5 +1,6 @@
 // Picks the layer for each convolution. The choice is made once, from the weights and a typical size, because each form
 // packs its weights in its own way.
+#include "base/indexing.h"
 #include "cpu/layers.h"
 #include "cpu/lower.h"
 #include "cpu/windows.h"
@@ -36,7 +37,7 @@ int64_t best_tile(const ConvSpec& spec, int64_t height, int64_t width, int64_t l
     return 0;
 
   // Costs are in vector multiplications. Fetching a vector of weights from memory hides behind about this many.
-  constexpr double fetch_cost = 20;
+  constexpr double fetch_cost = 32;
   const auto inputs = static_cast<double>(ceil_div(spec.input_channels, lanes));
   const auto outputs = static_cast<double>(ceil_div(spec.output_channels, lanes));
   const double matrix = static_cast<double>(spec.input_channels) * outputs;
@@ -70,6 +71,42 @@ bool is_first_layer(const ConvSpec& spec, const PlacedWindow& window) {
          spec.window.x.dilation == 1 && window.pads[1].interval().min >= 0 && window.pads[3].interval().min >= 0;
 }
 
+std::vector<LayerStep> interleaved(const ConvSpec& spec, LayerStep step, const Machine& machine) {
+  LayerStep interleave{make_interleave(machine), step.input, step.input, {}, {0, step.pads[1], 0, step.pads[3]}};
+  interleave.output.shape[3] += step.pads[1] + step.pads[3];
+  step.layer = make_interleaved_conv(machine, spec);
+  step.pads[1] = step.pads[3] = 0;
+  return {interleave, step};
+}
+
+/// Whether a transposed convolution turns each input pixel into a block of its own.
+bool paints_blocks(const ConvSpec& spec, const PlacedWindow& window) {
+  const auto tiles = [](const Footprint::Axis& axis) { return axis.kernel == axis.stride && axis.dilation == 1; };
+  return spec.groups == 1 && tiles(spec.window.y) && tiles(spec.window.x) && window.pads == Dims(4);
+}
+
+/// That is a pointwise convolution to all of a block's channels, which fills vectors better, and a move.
+std::vector<LayerStep> unfolded(const ConvSpec& spec, LayerStep step, const Machine& machine) {
+  const int64_t taps = spec.window.y.kernel * spec.window.x.kernel;
+  const int64_t channels = spec.output_channels;
+  const Shape shape = {spec.input_channels, taps, channels};
+  Tensor weights(DType::float32, shape);
+  copy_box(shape, sizeof(float), spec.weights.data, Shape{spec.weights.row_stride, 1, spec.weights.column_stride},
+           weights.data(), dense_strides(shape));
+  Tensor bias(DType::float32, {taps, channels});
+  if (spec.bias) copy_box(bias.shape(), sizeof(float), spec.bias.data(), Shape{0, 1}, bias.data(), Shape{channels, 1});
+
+  const ConvSpec wide = {.input_channels = spec.input_channels,
+                         .output_channels = taps * channels,
+                         .weights = {floats_of(weights), taps * channels, 1},
+                         .bias = bias,
+                         .epilogue = spec.epilogue};
+  LayerStep pointwise{make_direct_conv(machine, wide), step.input, step.input};
+  pointwise.output.shape[1] = taps * channels;
+  step.layer = make_unfold(machine, spec.window.y.kernel, spec.window.x.kernel, channels);
+  return {pointwise, step};
+}
+
 }  // namespace
 
 bool lower_convolution(const Node& node, Lowering& lowering, const Machine& machine) {
@@ -95,17 +132,15 @@ bool lower_convolution(const Node& node, Lowering& lowering, const Machine& mach
   step.output = allocate_picture(node.outputs[0], lowering);
   step.pads = window.pads;
 
-  if (!interleaves) {
+  if (interleaves) {
+    emit_layers(interleaved(spec, step, machine), node.inputs[0], lowering, machine);
+  } else if (transposed && residual == absent && paints_blocks(spec, window)) {
+    emit_layers(unfolded(spec, step, machine), node.inputs[0], lowering, machine);
+  } else {
     step.layer =
         transposed ? make_transposed_conv(machine, spec) : choose_layer(spec, step.output.shape, lowering, machine);
     emit_layers({step}, node.inputs[0], lowering, machine);
-    return true;
   }
-  LayerStep interleave{make_interleave(machine), step.input, step.input, {}, {0, step.pads[1], 0, step.pads[3]}};
-  interleave.output.shape[3] += step.pads[1] + step.pads[3];
-  step.layer = make_interleaved_conv(machine, spec);
-  step.pads[1] = step.pads[3] = 0;
-  emit_layers({interleave, step}, node.inputs[0], lowering, machine);
   return true;
 }
 

@@ -212,7 +212,8 @@ class PixelProduct : public Layer {
               .output_offset = first_channel(strip),
               .rows = rows,
               .columns = panels_[strip % panels_.count()].columns,
-              .upcoming = weights_of(next)});
+              .upcoming = weights_of(next),
+              .fetches_outputs = call.output.ring == 0});
   }
 
   void finish(const LayerCall& call, Pointers pointers, int64_t rows, Range channels) const {

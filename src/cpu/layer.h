@@ -70,9 +70,10 @@ class Layer {
  public:
   /// How a layer fits into a chain.
   struct Traits {
-    /// Output row y reads the input from row `y * rows.stride - pads.top` on.
+    /// Output row y reads the input from row `(y * rows.stride - pads.top) / zoom` on.
     Footprint::Axis rows;
-    /// Ranges of rows start at multiples of this.
+    int64_t zoom = 1;
+    /// Ranges of rows start at multiples of this, which is a multiple of `zoom`.
     int64_t row_multiple = 1;
     /// With fewer pixels at once, it spends too much of its time reading weights.
     int64_t least_pixels = 1;

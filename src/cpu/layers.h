@@ -39,4 +39,7 @@ std::shared_ptr<const Layer> make_depthwise_conv(const Machine& machine, const C
 /// Copies a picture of few channels, in any layout, to dense pixels with zeros for the left and right pads.
 std::shared_ptr<const Layer> make_interleave(const Machine& machine);
 
+/// Spreads each pixel's channels, which are [row][column][channel], over a block of pixels.
+std::shared_ptr<const Layer> make_unfold(const Machine& machine, int64_t rows, int64_t columns, int64_t channels);
+
 }  // namespace anysize::cpu

@@ -24,7 +24,7 @@ Tensor pad_to_vectors(const Kernels& simd, const Tensor& values, int64_t groups,
 }
 
 void multiply(const Kernels& simd, const GemmBlock& block) {
-  constexpr int64_t slice_floats = 16 << 10;
+  constexpr int64_t slice_floats = 32 << 10;
   const int64_t width = round_up(block.columns, simd.lanes);
   const int64_t slice_depth = slice_floats / width;
   if (block.taps * block.depth <= slice_depth + slice_depth / 2) return simd.gemm(block);

@@ -104,7 +104,7 @@ class WinogradConv final : public Layer {
     int64_t x;
   };
 
-  static constexpr int64_t largest_block = 96;
+  static constexpr int64_t largest_block = 48;
 
   int64_t positions() const { return side_ * side_; }
 
@@ -187,7 +187,8 @@ class WinogradConv final : public Layer {
           pixels[i * side_ + j] = row.data != nullptr && x >= 0 && x < input.width ? row[x] : floats_of(zeros_);
         }
       }
-      simd().winograd_input[tile_ / 4]({pixels.data(), channels_, to.tile(tile - tiles.begin), to.position_stride});
+      simd().winograd_input[tile_ / 4](
+          {pixels.data(), channels_, to.tile(tile - tiles.begin), to.position_stride, 2 * tile_ * input.pixel_stride});
     }
   }
 

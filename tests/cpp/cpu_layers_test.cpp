@@ -142,6 +142,13 @@ TEST(CpuConv, Transposed) {
   });
 }
 
+TEST(CpuConv, TransposedIntoBlocks) {
+  for_all(15, [] {
+    const Shape block = draw_list(2, 1, 3);
+    check_conv({draw(1, 20), draw(1, 20), block, block}, 8, "ConvTranspose");
+  });
+}
+
 TEST(CpuConv, OneDimensional) {
   for_all(20, [] {
     const int64_t channels = draw(1, 20);
@@ -185,12 +192,13 @@ TEST(CpuChains, GiveTheSameResultInBandsAsWhole) {
     int64_t channels = 16;
     ValueId x = add_conv(graph, float_input(graph, {-1, 3, -1, -1}), same_padded(3, channels, 3));
     for (int64_t layers = draw(1, 4); layers > 0; --layers) {
-      const int64_t kind = draw(0, 3);
+      const int64_t kind = draw(0, 4);
       const int64_t wider = kind == 0 ? draw(12, 24) : channels;
       x = kind == 0   ? add_conv(graph, x, same_padded(channels, wider, 1))
           : kind == 1 ? add_conv(graph, x, same_padded(channels, channels, one_of({3, 5}), draw(1, 2), channels))
           : kind == 2 ? add_conv(graph, x, same_padded(channels, channels, 3))
-                      : add_pool(graph, x);
+          : kind == 3 ? add_pool(graph, x)
+                      : add_conv(graph, x, {channels, channels, {2, 1}, {2, 1}}, "ConvTranspose");
       x = add_activation(graph, x);
       channels = wider;
     }

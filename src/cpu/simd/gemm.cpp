@@ -12,6 +12,15 @@ struct Prefetcher {
 };
 
 template <int Rows, int Width>
+HWY_INLINE void prefetch_rows(const float* const* rows, int64_t offset) {
+  ANYSIZE_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    ANYSIZE_UNROLL
+    for (int column = 0; column < Width * lanes; column += 16) __builtin_prefetch(rows[r] + offset + column);
+  }
+}
+
+template <int Rows, int Width>
 HWY_INLINE void multiply_tile(const GemmBlock& block, int64_t tile, Prefetcher& prefetcher) {
   float* const* outputs = block.outputs + tile * tile_rows;
   const int64_t offset = block.output_offset;
@@ -27,6 +36,12 @@ HWY_INLINE void multiply_tile(const GemmBlock& block, int64_t tile, Prefetcher& 
     for (int i = 0; i < Rows * Width; ++i) {
       sums[i] = i >= Width ? sums[i % Width] : block.bias != nullptr ? load(block.bias + i * lanes) : splat(0);
     }
+  }
+
+  // Rows of a panel are too far apart for the processor to see a stream, and the sums leave time to fetch them.
+  if (block.fetches_outputs) {
+    prefetch_rows<Rows, Width>(outputs, offset);
+    if (block.residuals != nullptr) prefetch_rows<Rows, Width>(block.residuals + tile * tile_rows, offset);
   }
 
   const float* weights = block.weights;

@@ -62,6 +62,8 @@ struct GemmBlock {
   int64_t columns = 0;
   /// The weights of the next call, to be fetched from memory during this one.
   const float* upcoming = nullptr;
+  /// Whether the outputs and residuals may be out of cache.
+  bool fetches_outputs = false;
 };
 
 /// One tile's way into the Winograd domain: `to[position * stride + channel]`, in whole vectors. Positions count
@@ -72,6 +74,8 @@ struct WinogradInput {
   int64_t channels = 0;
   float* to = nullptr;
   int64_t stride = 0;
+  /// From a pixel to the same one of a tile to come, which is fetched meanwhile.
+  int64_t ahead = 0;
 };
 
 /// One tile's way back, for some of the channels.

@@ -48,7 +48,7 @@ HWY_INLINE void transform_output(const Vec (&m)[6], Vec (&to)[4]) {
 
 template <int Side>
 void input_tile(const WinogradInput& tile) {
-  const auto [pixels, channels, target, stride] = tile;
+  const auto [pixels, channels, target, stride, ahead] = tile;
   for (int64_t channel = 0; channel < channels; channel += lanes) {
     const int64_t count = channels - channel;
     Vec across[Side][Side];
@@ -57,6 +57,8 @@ void input_tile(const WinogradInput& tile) {
       Vec row[Side];
       ANYSIZE_UNROLL
       for (int x = 0; x < Side; ++x) row[x] = load_some(pixels[y * Side + x] + channel, count);
+      ANYSIZE_UNROLL
+      for (int x = 2; x < Side; ++x) __builtin_prefetch(pixels[y * Side + x] + channel + ahead, 0, 2);
       transform_input(row, across[y]);
     }
     float* to = target + channel;

@@ -1,3 +1,4 @@
+// The layers that only move pixels, on their way into a convolution or out of one.
 #include "cpu/layers.h"
 
 namespace anysize::cpu {
@@ -29,8 +30,39 @@ class Interleave final : public Layer {
   }
 };
 
+class Unfold final : public Layer {
+ public:
+  Unfold(const Machine& machine, int64_t rows, int64_t columns, int64_t channels)
+      : Layer(machine), rows_(rows), columns_(columns), channels_(channels) {}
+
+  std::string name() const override { return "unfold"; }
+  Traits traits() const override {
+    return {.zoom = rows_, .row_multiple = rows_, .cycles = 2 * static_cast<double>(ceil_div(channels_, simd().lanes))};
+  }
+
+  void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* /*scratch*/) const override {
+    const auto& [input, output, side, pads] = call;
+    const int64_t together = output.pixel_stride == channels_ ? columns_ : 1;
+    for (int64_t y = rows.begin; y < rows.end; ++y) {
+      for (int64_t x = 0; x < columns_; x += together) {
+        simd().copy({input.row(image, y / rows_) + (y % rows_ * columns_ + x) * channels_, input.pixel_stride}, 1,
+                    {output.pixels(image, y)[x], columns_ * output.pixel_stride}, input.width, together * channels_);
+      }
+    }
+  }
+
+ private:
+  int64_t rows_;
+  int64_t columns_;
+  int64_t channels_;
+};
+
 }  // namespace
 
 std::shared_ptr<const Layer> make_interleave(const Machine& machine) { return std::make_shared<Interleave>(machine); }
+
+std::shared_ptr<const Layer> make_unfold(const Machine& machine, int64_t rows, int64_t columns, int64_t channels) {
+  return std::make_shared<Unfold>(machine, rows, columns, channels);
+}
 
 }  // namespace anysize::cpu
