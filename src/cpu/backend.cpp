@@ -23,6 +23,7 @@ class CpuBackend final : public Backend {
       : machine_(kernels, settings.threads, settings.winograd) {}
 
   void optimize(Module& module) const override {
+    expand_composites(module);
     optimize_quantized(module);
     recognize_activations(module);
     recognize_layer_norms(module);
@@ -31,7 +32,7 @@ class CpuBackend final : public Backend {
   }
 
   bool lower(const Node& node, Lowering& lowering) const override {
-    if (lower_quantized(node, lowering, machine_)) return true;
+    if (lower_quantized(node, lowering, machine_) || lower_recurrent(node, lowering, machine_)) return true;
     const auto is_float32 = [&](ValueId value) {
       return value != absent && lowering.fact(value).dtype == DType::float32;
     };

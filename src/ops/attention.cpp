@@ -1,4 +1,6 @@
 // Attention and RotaryEmbedding. Both take [batch, heads, tokens, size] or [batch, tokens, heads * size].
+#include "ops/attention.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -39,139 +41,40 @@ void write_heads(const Tensor& heads, Tensor& output) {
   convert(output.shape().size() == 4 ? heads : permuted(heads, {0, 2, 1, 3}), output);
 }
 
-struct Attention final : Op {
-  enum Input : int64_t { mask_input = 3, past_key_input, past_value_input, lengths_input };
-  /// After which step the scores are given as output 3.
-  enum class Stage { product, mask, cap, softmax };
-
-  int64_t query_heads = 0;
-  int64_t key_heads = 0;
-  std::optional<float> scale;
-  float softcap = 0;
-  bool is_causal = false;
-  Stage shown = Stage::product;
-
-  void infer(Inference& node) const override {
-    const Dims q = dims_by_head(node, 0, query_heads);
-    Dims k = dims_by_head(node, 1, key_heads);
-    Dims v = dims_by_head(node, 2, key_heads);
-    if (node.has_input(past_key_input) != node.has_input(past_value_input)) fail("it has only half of a past");
-    for (const int64_t past : {past_key_input, past_value_input}) {
-      if (!node.has_input(past)) continue;
-      Dims& present = past == past_key_input ? k : v;
-      node.expect_rank(past, 4);
-      for (const int a : {0, 1, 3}) node.require_equal(present[a], node.shape(past)[a]);
-      present[2] += node.shape(past)[2];
-    }
-    for (const int a : {0, 1, 2}) node.require_equal(k[a], v[a]);
-    for (const int a : {0, 3}) node.require_equal(q[a], k[a]);
-    node.require(less(0, k[1]), "has {} key heads", {k[1]});
-    node.require(equal(floor_mod(q[1], k[1]), 0), "cannot share {} query heads between {} key heads", {q[1], k[1]});
-    const Dims scores = {q[0], q[1], q[2], k[2]};
-    if (node.has_input(mask_input)) {
-      node.expect_min_rank(mask_input, 1);
-      Dims mask = node.shape(mask_input);
-      node.require(less_equal(mask.back(), k[2]), "gets a mask for {} keys, but has {}", {mask.back(), k[2]});
-      mask.back() = 1;
-      node.require_broadcasts_to(mask, scores);
-    }
-    if (node.has_input(lengths_input)) node.require_equal(product(node.shape(lengths_input)), q[0]);
-    node.set_output(0, node.dtype(0), node.rank(0) == 4 ? Dims{q[0], q[1], q[2], v[3]} : Dims{q[0], q[2], q[1] * v[3]});
-    node.set_output(1, node.dtype(1), k);
-    node.set_output(2, node.dtype(2), v);
-    node.set_output(3, node.dtype(0), scores);
+/// The keys or the values, after those of the past.
+Tensor present(const Attention& op, Call& call, int64_t index) {
+  Tensor all = by_head(call.input(index), op.key_heads);
+  if (const int64_t past = Attention::past_key_input + index - 1; call.has_input(past)) {
+    Concat concat;
+    concat.axis = 2;
+    Shape shape = all.shape();
+    shape[2] += call.input(past).shape()[2];
+    all = run_part(concat, {converted(call.input(past), DType::float64), all}, shape);
   }
+  if (call.has_output(index)) convert(all, call.output(index));
+  return all;
+}
 
-  /// The keys or the values, after those of the past.
-  Tensor present(Call& call, int64_t index) const {
-    Tensor all = by_head(call.input(index), key_heads);
-    if (const int64_t past = past_key_input + index - 1; call.has_input(past)) {
-      Concat concat;
-      concat.axis = 2;
-      Shape shape = all.shape();
-      shape[2] += call.input(past).shape()[2];
-      all = run_part(concat, {converted(call.input(past), DType::float64), all}, shape);
-    }
-    if (call.has_output(index)) convert(all, call.output(index));
-    return all;
+/// Turns one query's products into weights. `mask` may be shorter than `row`, and only `visible` keys count.
+void weigh(const Attention& op, std::span<double> row, std::span<const double> mask, int64_t visible, double* copy) {
+  const auto show = [&](Attention::Stage stage) {
+    if (copy != nullptr && stage == op.shown) std::copy(row.begin(), row.end(), copy);
+  };
+  show(Attention::Stage::product);
+  for (std::size_t j = 0; j < mask.size(); ++j) row[j] += mask[j];
+  std::fill(row.begin() + std::clamp<int64_t>(visible, 0, ssize(row)), row.end(), masked);
+  show(Attention::Stage::mask);
+  for (double& score : row) {
+    if (op.softcap > 0 && score != masked) score = op.softcap * std::tanh(score / op.softcap);
   }
-
-  /// Turns one query's products into weights. `mask` may be shorter than `row`, and only `visible` keys count.
-  void weigh(std::span<double> row, std::span<const double> mask, int64_t visible, double* copy) const {
-    const auto show = [&](Stage stage) {
-      if (copy != nullptr && stage == shown) std::copy(row.begin(), row.end(), copy);
-    };
-    show(Stage::product);
-    for (std::size_t j = 0; j < mask.size(); ++j) row[j] += mask[j];
-    std::fill(row.begin() + std::clamp<int64_t>(visible, 0, ssize(row)), row.end(), masked);
-    show(Stage::mask);
-    for (double& score : row) {
-      if (softcap > 0 && score != masked) score = softcap * std::tanh(score / softcap);
-    }
-    show(Stage::cap);
-    if (std::count(row.begin(), row.end(), masked) == ssize(row)) {
-      std::fill(row.begin(), row.end(), 0);
-    } else {
-      softmax_row(row);
-    }
-    show(Stage::softmax);
+  show(Attention::Stage::cap);
+  if (std::count(row.begin(), row.end(), masked) == ssize(row)) {
+    std::fill(row.begin(), row.end(), 0);
+  } else {
+    softmax_row(row);
   }
-
-  void run(Call& call) const override {
-    const Tensor q = by_head(call.input(0), query_heads);
-    const Tensor k = present(call, 1);
-    const Tensor v = present(call, 2);
-    const int64_t heads = q.shape()[1];
-    const int64_t queries = q.shape()[2];
-    const int64_t depth = q.shape()[3];
-    const int64_t keys = k.shape()[2];
-    const int64_t size = v.shape()[3];
-    const int64_t past = call.has_input(past_key_input) ? call.input(past_key_input).shape()[2] : 0;
-    const double factor = scale ? *scale : 1 / std::sqrt(static_cast<double>(depth));
-    const Shape lengths = call.has_input(lengths_input) ? read_as<int64_t>(call.input(lengths_input)) : Shape();
-
-    std::vector<double> mask;
-    Shape mask_strides(4, 0);
-    int64_t mask_width = 0;
-    if (call.has_input(mask_input)) {
-      const Tensor& given = call.input(mask_input);
-      mask = read_as<double>(given);
-      if (given.dtype() == DType::boolean) std::for_each(mask.begin(), mask.end(), [](double& m) { m = std::log(m); });
-      mask_strides = broadcast_strides(given.shape(), 4);
-      mask_width = given.shape().back();
-    }
-
-    Tensor y(DType::float64, {q.shape()[0], heads, queries, size});
-    std::vector<double> copies(call.has_output(3) ? call.output(3).size() : 0);
-    std::vector<double> row;
-    for (int64_t head = 0; head < q.shape()[0] * heads; ++head) {
-      const int64_t n = head / heads;
-      const int64_t key_head = head / (heads / k.shape()[1]);
-      const auto columns = transposed(k.values<double>().data() + key_head * keys * depth, keys, depth);
-      for (int64_t i = 0; i < queries; ++i) {
-        const int64_t query = head * queries + i;
-        row.assign(keys, 0);
-        multiply_add<double>(1, keys, depth, {q.values<double>().data() + query * depth, 0}, columns.data(),
-                             row.data());
-        for (double& score : row) score *= factor;
-        int64_t visible = call.has_input(mask_input) ? mask_width : keys;
-        if (is_causal) visible = std::min(visible, past + i + 1);
-        if (!lengths.empty()) visible = std::min(visible, lengths[n]);
-        const int64_t mask_start = n * mask_strides[0] + (head % heads) * mask_strides[1] + i * mask_strides[2];
-        weigh(row, std::span(mask).subspan(mask_start, mask_width), visible,
-              copies.empty() ? nullptr : &copies[query * keys]);
-        multiply_add<double>(1, size, keys, {row.data(), 0}, v.values<double>().data() + key_head * keys * size,
-                             y.values<double>().data() + query * size);
-      }
-    }
-    if (call.has_output(0)) write_heads(y, call.output());
-    if (call.has_output(3)) write_from(copies, call.output(3));
-  }
-
-  Expr flops(const Operands& inputs, const Dims& output) const override {
-    return 2 * (product(inputs.shape(0)) + product(output)) * inputs.shape(1).end()[-2];
-  }
-};
+  show(Attention::Stage::softmax);
+}
 
 struct RotaryEmbedding final : Op {
   int64_t heads = 0;
@@ -229,6 +132,91 @@ struct RotaryEmbedding final : Op {
 };
 
 }  // namespace
+
+void Attention::infer(Inference& node) const {
+  const Dims q = dims_by_head(node, 0, query_heads);
+  Dims k = dims_by_head(node, 1, key_heads);
+  Dims v = dims_by_head(node, 2, key_heads);
+  if (node.has_input(past_key_input) != node.has_input(past_value_input)) fail("it has only half of a past");
+  for (const int64_t past : {past_key_input, past_value_input}) {
+    if (!node.has_input(past)) continue;
+    Dims& present = past == past_key_input ? k : v;
+    node.expect_rank(past, 4);
+    for (const int a : {0, 1, 3}) node.require_equal(present[a], node.shape(past)[a]);
+    present[2] += node.shape(past)[2];
+  }
+  for (const int a : {0, 1, 2}) node.require_equal(k[a], v[a]);
+  for (const int a : {0, 3}) node.require_equal(q[a], k[a]);
+  node.require(less(0, k[1]), "has {} key heads", {k[1]});
+  node.require(equal(floor_mod(q[1], k[1]), 0), "cannot share {} query heads between {} key heads", {q[1], k[1]});
+  const Dims scores = {q[0], q[1], q[2], k[2]};
+  if (node.has_input(mask_input)) {
+    node.expect_min_rank(mask_input, 1);
+    Dims mask = node.shape(mask_input);
+    node.require(less_equal(mask.back(), k[2]), "gets a mask for {} keys, but has {}", {mask.back(), k[2]});
+    mask.back() = 1;
+    node.require_broadcasts_to(mask, scores);
+  }
+  if (node.has_input(lengths_input)) node.require_equal(product(node.shape(lengths_input)), q[0]);
+  node.set_output(0, node.dtype(0), node.rank(0) == 4 ? Dims{q[0], q[1], q[2], v[3]} : Dims{q[0], q[2], q[1] * v[3]});
+  node.set_output(1, node.dtype(1), k);
+  node.set_output(2, node.dtype(2), v);
+  node.set_output(3, node.dtype(0), scores);
+}
+
+void Attention::run(Call& call) const {
+  const Tensor q = by_head(call.input(0), query_heads);
+  const Tensor k = present(*this, call, 1);
+  const Tensor v = present(*this, call, 2);
+  const int64_t heads = q.shape()[1];
+  const int64_t queries = q.shape()[2];
+  const int64_t depth = q.shape()[3];
+  const int64_t keys = k.shape()[2];
+  const int64_t size = v.shape()[3];
+  const int64_t past = call.has_input(past_key_input) ? call.input(past_key_input).shape()[2] : 0;
+  const double factor = scale ? *scale : 1 / std::sqrt(static_cast<double>(depth));
+  const Shape lengths = call.has_input(lengths_input) ? read_as<int64_t>(call.input(lengths_input)) : Shape();
+
+  std::vector<double> mask;
+  Shape mask_strides(4, 0);
+  int64_t mask_width = 0;
+  if (call.has_input(mask_input)) {
+    const Tensor& given = call.input(mask_input);
+    mask = read_as<double>(given);
+    if (given.dtype() == DType::boolean) std::for_each(mask.begin(), mask.end(), [](double& m) { m = std::log(m); });
+    mask_strides = broadcast_strides(given.shape(), 4);
+    mask_width = given.shape().back();
+  }
+
+  Tensor y(DType::float64, {q.shape()[0], heads, queries, size});
+  std::vector<double> copies(call.has_output(3) ? call.output(3).size() : 0);
+  std::vector<double> row;
+  for (int64_t head = 0; head < q.shape()[0] * heads; ++head) {
+    const int64_t n = head / heads;
+    const int64_t key_head = head / (heads / k.shape()[1]);
+    const auto columns = transposed(k.values<double>().data() + key_head * keys * depth, keys, depth);
+    for (int64_t i = 0; i < queries; ++i) {
+      const int64_t query = head * queries + i;
+      row.assign(keys, 0);
+      multiply_add<double>(1, keys, depth, {q.values<double>().data() + query * depth, 0}, columns.data(), row.data());
+      for (double& score : row) score *= factor;
+      int64_t visible = call.has_input(mask_input) ? mask_width : keys;
+      if (is_causal) visible = std::min(visible, past + i + 1);
+      if (!lengths.empty()) visible = std::min(visible, lengths[n]);
+      const int64_t mask_start = n * mask_strides[0] + (head % heads) * mask_strides[1] + i * mask_strides[2];
+      weigh(*this, row, std::span(mask).subspan(mask_start, mask_width), visible,
+            copies.empty() ? nullptr : &copies[query * keys]);
+      multiply_add<double>(1, size, keys, {row.data(), 0}, v.values<double>().data() + key_head * keys * size,
+                           y.values<double>().data() + query * size);
+    }
+  }
+  if (call.has_output(0)) write_heads(y, call.output());
+  if (call.has_output(3)) write_from(copies, call.output(3));
+}
+
+Expr Attention::flops(const Operands& inputs, const Dims& output) const {
+  return 2 * (product(inputs.shape(0)) + product(output)) * inputs.shape(1).end()[-2];
+}
 
 std::shared_ptr<const Op> make_attention(const OpSpec& spec) {
   auto op = std::make_shared<Attention>();

@@ -1,10 +1,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/convert.h"
 #include "ops/compose.h"
 #include "ops/quantize.h"
-#include "ops/transpose.h"
+#include "passes/node_writer.h"
 #include "passes/quantization.h"
 
 namespace anysize {
@@ -14,10 +13,14 @@ using Operand = Quantized::Operand;
 using Role = Quantized::Role;
 
 /// Appends the nodes that stand for one Quantized node.
-class Expansion {
+class Expansion : NodeWriter {
  public:
   Expansion(Module& module, const Node& node, const Quantized& op)
-      : module_(module), node_(node), op_(op), operands_(op.operands_of(module.analysis.operands(node))) {}
+      : NodeWriter(module, node),
+        module_(module),
+        node_(node),
+        op_(op),
+        operands_(op.operands_of(module.analysis.operands(node))) {}
 
   /// Integer sums have no float form that is sure to be exact.
   bool is_possible() const {
@@ -44,31 +47,10 @@ class Expansion {
       quantize->dtype = module_.fact(node_.outputs[0]).dtype;
       add("QuantizeLinear", quantize, {result, scale, input_at(node_, op_.output_zero_point)}, {});
     }
-    module_.graph.nodes.back().outputs = node_.outputs;
+    finish();
   }
 
  private:
-  /// Computes the result at once where the inputs are constant, as weights are.
-  ValueId add(const std::string& type, std::shared_ptr<const Op> op, std::vector<ValueId> inputs, Fact fact) {
-    Node node{
-        .type = type, .name = node_.name, .source = node_.source, .op = std::move(op), .inputs = std::move(inputs)};
-    std::vector<Tensor> constants;
-    for (const ValueId input : node.inputs) {
-      if (input == absent || module_.constant(input)) constants.push_back(module_.constant(input));
-    }
-    node.outputs = {module_.add_value(node_.name + "/" + type, std::move(fact))};
-    if (constants.size() == node.inputs.size()) {
-      module_.analysis.facts[node.outputs[0]] = Fact::of(evaluate(node, constants)[0]);
-    }
-    return module_.graph.nodes.emplace_back(std::move(node)).outputs[0];
-  }
-
-  ValueId transpose(ValueId value, const Shape& order) {
-    auto op = std::make_shared<Transpose>();
-    op->perm = order;
-    return add("Transpose", op, {value}, {DType::float32, reordered(module_.fact(value).shape, order)});
-  }
-
   ValueId dequantize(const std::vector<ValueId>& inputs, int64_t axis) {
     auto op = std::make_shared<DequantizeLinear>();
     op->granularity.axis = axis;

@@ -12,6 +12,10 @@ void fold(Module& module);
 /// Whether all of a node's outputs follow from the input shapes alone.
 bool is_known(const Node& node, const Module& module);
 
+/// Spells out, in transposes, matrix products and the like, the operators that are no more than those: an Einsum of two
+/// inputs, plain Attention, FusedMatMul and SkipLayerNormalization.
+void expand_composites(Module& module);
+
 /// Turns the spelled-out forms of hard-swish, swish, GELU and their kin into one node each.
 void recognize_activations(Module& module);
 

@@ -1,0 +1,178 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "ops/attention.h"
+#include "ops/einsum.h"
+#include "ops/fused.h"
+#include "ops/softmax.h"
+#include "passes/node_writer.h"
+#include "passes/passes.h"
+
+namespace anysize {
+namespace {
+
+/// Each `expand` returns false, with nothing written, for a form that it leaves alone.
+class Expander : NodeWriter {
+ public:
+  Expander(Module& module, const Node& node) : NodeWriter(module, node), module_(module), node_(node) {}
+
+  bool expand() {
+    if (node_.outputs[0] == absent || is_known(node_, module_)) return false;
+    if (module_.fact(node_.outputs[0]).dtype != DType::float32) return false;
+    if (const auto* op = op_as<FusedMatMul>(node_)) return expand(*op);
+    if (const auto* op = op_as<SkipLayerNormalization>(node_)) return expand(*op);
+    if (const auto* op = op_as<Einsum>(node_)) return expand(*op);
+    if (const auto* op = op_as<Attention>(node_)) return expand(*op);
+    return false;
+  }
+
+ private:
+  bool gives(std::size_t output) const { return output < node_.outputs.size() && node_.outputs[output] != absent; }
+
+  bool takes_only_floats() const {
+    return std::all_of(node_.inputs.begin(), node_.inputs.end(),
+                       [&](ValueId input) { return input == absent || module_.fact(input).dtype == DType::float32; });
+  }
+
+  ValueId multiply(ValueId a, ValueId b, const Dims& result, float factor = 1) {
+    auto op = std::make_shared<MatMul>();
+    op->activation.scale = factor;
+    return add("MatMul", op, {a, b}, {DType::float32, result});
+  }
+
+  ValueId sum(ValueId a, ValueId b) {
+    return add("Add", std::make_shared<Elementwise>(Function::add), {a, b}, {DType::float32, shape(a)});
+  }
+
+  bool expand(const FusedMatMul& op) {
+    const ValueId a = transpose(node_.inputs[0], op.a.permutation(ssize(shape(node_.inputs[0]))));
+    const ValueId b = transpose(node_.inputs[1], op.b.permutation(ssize(shape(node_.inputs[1]))));
+    multiply(a, b, shape(node_.outputs[0]), op.product.activation.scale);
+    finish();
+    return true;
+  }
+
+  bool expand(const SkipLayerNormalization& op) {
+    if (gives(1) || gives(2) || !takes_only_floats()) return false;
+    ValueId total = sum(node_.inputs[0], node_.inputs[1]);
+    if (node_.input(4) != absent) total = sum(total, node_.inputs[4]);
+    if (gives(3)) {
+      finish(3);
+      total = node_.outputs[3];
+    }
+    add("LayerNormalization", std::make_shared<LayerNormalization>(op.norm), {total, node_.inputs[2], node_.input(3)},
+        {DType::float32, shape(total)});
+    finish();
+    return true;
+  }
+
+  /// The places of `wanted` among `labels`.
+  static Shape places(const std::string& wanted, const std::string& labels) {
+    Shape order;
+    for (const char label : wanted) order.push_back(static_cast<int64_t>(labels.find(label)));
+    return order;
+  }
+
+  static Dims lengths(const std::string& wanted, const std::string& labels, const Dims& shape) {
+    Dims result;
+    for (const int64_t axis : places(wanted, labels)) result.push_back(shape[axis]);
+    return result;
+  }
+
+  /// [batch..., rows, columns], with the axes of each of the last two groups merged.
+  static Dims matrix_dims(const std::string& labels, const Dims& shape, const std::array<std::string, 3>& groups) {
+    Dims result = lengths(groups[0], labels, shape);
+    for (const int i : {1, 2}) result.push_back(product(lengths(groups[i], labels, shape)));
+    return result;
+  }
+
+  bool expand(const Einsum& op) {
+    if (node_.inputs.size() != 2) return false;
+    const Dims left = shape(node_.inputs[0]);
+    const Dims right = shape(node_.inputs[1]);
+    const Einsum::Labels labels = op.labels({ssize(left), ssize(right)});
+    const std::string& a = labels.inputs[0];
+    const std::string& b = labels.inputs[1];
+    const auto count = [](const std::string& term, char label) { return std::count(term.begin(), term.end(), label); };
+    for (const char label : a + b) {
+      // Neither a diagonal, nor a sum over one input alone.
+      if (count(a, label) > 1 || count(b, label) > 1 || count(a + b + labels.output, label) < 2) return false;
+    }
+    std::string batch;
+    std::string rows;
+    std::string columns;
+    for (const char label : labels.output)
+      (count(b, label) == 0 ? rows : count(a, label) == 0 ? columns : batch) += label;
+    std::string summed = a;
+    std::erase_if(summed, [&](char label) { return count(labels.output, label) > 0; });
+    if (lengths(summed, a, left) != lengths(summed, b, right)) return false;
+
+    const Dims output = shape(node_.outputs[0]);
+    const ValueId x = reshape(transpose(node_.inputs[0], places(batch + rows + summed, a)),
+                              matrix_dims(a, left, {batch, rows, summed}));
+    const ValueId y = reshape(transpose(node_.inputs[1], places(batch + summed + columns, b)),
+                              matrix_dims(b, right, {batch, summed, columns}));
+    const ValueId matrices = multiply(x, y, matrix_dims(labels.output, output, {batch, rows, columns}));
+    const std::string order = batch + rows + columns;
+    transpose(reshape(matrices, lengths(order, labels.output, output)), places(labels.output, order));
+    finish();
+    return true;
+  }
+
+  Dims dims_by_head(ValueId value, int64_t heads) const {
+    Dims dims = shape(value);
+    return dims.size() == 4 ? dims : Dims{dims[0], heads, dims[1], floor_div(dims[2], heads)};
+  }
+
+  ValueId by_head(ValueId value, const Dims& dims) {
+    return shape(value).size() == 4 ? value
+                                    : transpose(reshape(value, {dims[0], dims[2], dims[1], dims[3]}), {0, 2, 1, 3});
+  }
+
+  /// Softmax would make NaN of a query that the mask hides every key from.
+  bool hides_nothing(ValueId mask, Expr keys) const {
+    const Tensor tensor = module_.constant(mask);
+    if (!tensor || keys != tensor.shape().back()) return false;
+    const auto values = tensor.values<float>();
+    return std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); });
+  }
+
+  bool expand(const Attention& op) {
+    const Dims q = dims_by_head(node_.inputs[0], op.query_heads);
+    const Dims k = dims_by_head(node_.inputs[1], op.key_heads);
+    const Dims v = dims_by_head(node_.inputs[2], op.key_heads);
+    const ValueId mask = node_.input(Attention::mask_input);
+    const bool has_extras = node_.input(Attention::past_key_input) != absent ||
+                            node_.input(Attention::lengths_input) != absent || gives(1) || gives(2) || gives(3) ||
+                            op.is_causal || op.softcap > 0;
+    if (has_extras || !takes_only_floats() || q[1] != k[1] || !q[3].is_constant()) return false;
+    if (mask != absent && !hides_nothing(mask, k[2])) return false;
+
+    const float factor = op.scale.value_or(1 / std::sqrt(static_cast<float>(q[3].constant().value())));
+    const ValueId queries = by_head(node_.inputs[0], q);
+    ValueId scores =
+        multiply(queries, transpose(by_head(node_.inputs[1], k), {0, 1, 3, 2}), {q[0], q[1], q[2], k[2]}, factor);
+    if (mask != absent) scores = sum(scores, mask);
+    const ValueId weights = add("Softmax", std::make_shared<Softmax>(), {scores}, {DType::float32, shape(scores)});
+    const ValueId heads = multiply(weights, by_head(node_.inputs[2], v), {q[0], q[1], q[2], v[3]});
+    if (const Dims output = shape(node_.outputs[0]); output.size() == 3)
+      reshape(transpose(heads, {0, 2, 1, 3}), output);
+    finish();
+    return true;
+  }
+
+  Module& module_;
+  const Node& node_;
+};
+
+}  // namespace
+
+void expand_composites(Module& module) {
+  for (const Node& node : std::exchange(module.graph.nodes, {})) {
+    if (!Expander(module, node).expand()) module.graph.nodes.push_back(node);
+  }
+}
+
+}  // namespace anysize
