@@ -56,12 +56,14 @@ void print_steps(const std::vector<StepTiming>& steps) {
     add_to(total, step);
     add_to(by_kernel.try_emplace(step.kernel, StepTiming{.kernel = step.kernel}).first->second, step);
   }
+  size_t width = 10;
+  for (const StepTiming& step : steps) width = std::max(width, step.kernel.size());
   const auto print_rates = [&](const StepTiming& step) {
-    fmt::print("{:<22}{:>9.3f}{:>7.1f}{:>9.1f}{:>8.1f}", step.kernel, step.seconds * 1e3,
+    fmt::print("{:<{}}{:>9.3f}{:>7.1f}{:>9.1f}{:>8.1f}", step.kernel, width, step.seconds * 1e3,
                total.seconds > 0 ? 100 * step.seconds / total.seconds : 0,
                billions_per_second(step.flops, step.seconds), billions_per_second(step.bytes, step.seconds));
   };
-  const std::string heading = fmt::format("{:<22}{:>9}{:>7}{:>9}{:>8}", "kernel", "ms", "%", "GFLOP/s", "GB/s");
+  const std::string heading = fmt::format("{:<{}}{:>9}{:>7}{:>9}{:>8}", "kernel", width, "ms", "%", "GFLOP/s", "GB/s");
 
   fmt::print("\n{}  {:<18}  nodes\n", heading, "output");
   for (const StepTiming& step : steps) {
