@@ -141,6 +141,7 @@ void Elementwise::infer(Inference& node) const {
 }
 
 void BiasedGelu::infer(Inference& node) const {
+  if (node.input_count() > 2) fail("it has {} inputs, not 2", node.input_count());
   node.expect_float(0);
   if (node.has_input(1)) {
     node.expect_same_dtype(1, 0);
