@@ -29,7 +29,12 @@ Slice::Axis slice_axis(Expr length, Expr start, Expr end, int64_t step) {
   if (step == 0) fail("it has a step of 0");
   step = std::clamp(step, -endless, endless);
   const Expr first = max(place_of(start, length), 0);
-  if (step > 0) return {first, ceil_div(max(min(place_of(end, length), length) - first, 0), step), step};
+  if (step > 0) {
+    // A computed bound is clamped on both sides, so that the pieces before and after it add up to the whole.
+    const Expr from = start.is_constant() ? first : min(first, length);
+    const Expr to = min(end.is_constant() ? place_of(end, length) : max(place_of(end, length), 0), length);
+    return {from, ceil_div(max(to - from, 0), step), step};
+  }
   // As in ONNX Runtime, an open end is open in either direction.
   const Expr stop = is_open_end(end) ? -1 : max(place_of(end, length), -1);
   const Expr last = min(first, length - 1);

@@ -124,7 +124,10 @@ Expr floor_mod(Expr a, Expr b) {
   if (const auto divisor = b.constant(); divisor > 0 && known.modulus % *divisor == 0) {
     return floor_mod(known.remainder, *divisor);
   }
-  return a - b * floor_div(a, b);
+  const Expr rest = a - b * floor_div(a, b);
+  // It always holds, but intervals cannot see through a product with a formula.
+  if (!b.is_constant() && b.interval().min > 0) SizePool::assume(less_equal(0, rest));
+  return rest;
 }
 
 Expr truncating_div(Expr a, Expr b) {

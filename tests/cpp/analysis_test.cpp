@@ -65,6 +65,11 @@ TEST_F(AnalysisTest, OpenEndedSlicesArePlain) {
 TEST_F(AnalysisTest, RollingAnAxisKeepsItsLength) {
   const ValueId rolled = g.add("Concat", {rows(x, -3, INT64_MAX), rows(x, 0, -3)}, {{"axis", int64_t{2}}});
   EXPECT_EQ(fact(rolled), "float32[N, 3, H, W]");
+
+  const ValueId cut = g.add("Mod", {g.ints({-3}), g.length(x, 2)});
+  const ValueId tail = g.add("Slice", {x, cut, g.ints({INT64_MAX}), g.ints({2})});
+  const ValueId head = g.add("Slice", {x, g.ints({0}), cut, g.ints({2})});
+  EXPECT_EQ(fact(g.add("Concat", {tail, head}, {{"axis", int64_t{2}}})), "float32[N, 3, H, W]");
 }
 
 TEST_F(AnalysisTest, MinusOneCancelsFactors) {

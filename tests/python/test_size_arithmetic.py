@@ -6,7 +6,7 @@ from onnx import TensorProto, numpy_helper
 
 import anysize
 from tests.support.differential import compare_at_sizes
-from tests.support.models import make_model, node
+from tests.support.models import make_model, node, random
 
 INT, FLOAT, BOOL = TensorProto.INT64, TensorProto.FLOAT, TensorProto.BOOL
 
@@ -104,6 +104,15 @@ def test_a_range_up_to_a_size(start, step, dtype):
     weights = {"last": np.int64(-1), "start": dtype(start), "step": dtype(step)}
     engine = compare_at_sizes(nodes, images(0), weights)
     assert engine.output_shapes((1, 1, 1, 20))["y"] == (len(range(start, 20, step)),)
+
+
+def test_slices_between_computed_bounds():
+    for seed in range(100):
+        program = Program(seed)
+        bounds = [program.integer(program.of(0, 1, 2)) for _ in range(2)]
+        program.add("Slice", "x", *bounds, program.constant([2, 3]), program.constant([program.of(1, 2, -1), 1]))
+        feeds = [{"x": random(*feed["x"].shape)} for feed in images(seed, longest=30)]
+        compare_at_sizes(program.nodes, feeds, program.weights)
 
 
 def test_an_expand_target_as_pytorch_writes_it():
