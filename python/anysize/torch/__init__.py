@@ -1,0 +1,96 @@
+"""PyTorch modules in, unedited: `export` writes an ONNX file that is right at every size, and `compile` runs one."""
+
+import os
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+try:
+    import onnxscript  # noqa: F401
+    import torch
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f"anysize.torch needs {error.name}: pip install 'anysize[torch]'", name=error.name
+    ) from None
+
+import anysize
+
+from ._axes import DynamicAxes
+from ._compiled import CompiledModule
+from ._errors import ExportError, GuardWarning
+from ._export import Export
+
+__all__ = ["CompiledModule", "ExportError", "GuardWarning", "compile", "export"]
+
+
+def export(
+    module: torch.nn.Module,
+    example_inputs: Any,
+    path: str | os.PathLike[str],
+    *,
+    dynamic_axes: DynamicAxes | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    verify: bool = True,
+) -> None:
+    """Writes `module`, in inference mode, as one standard ONNX file in which sizes stay free.
+
+    Where the module branches or loops on a size, the file refuses the sizes that would go another way, and a
+    `GuardWarning` names the line.
+
+    Args:
+        module: It is left as it was found.
+        example_inputs: The arguments of one call: a tuple, a dict of keyword arguments, or a single tensor.
+        path: The file to write. It is replaced only once the export has succeeded.
+        dynamic_axes: The free axes, as for `torch.onnx.export`. By default, batch, height and width of pictures.
+        input_names: Names for the input tensors. By default, those of `forward`'s parameters.
+        output_names: Names for the outputs. By default `output`, `output_0` and so on, or a dict's keys.
+        verify: Whether to compare the file with the module at several sizes first.
+
+    Raises:
+        ExportError: The module cannot be exported, or the file would disagree with it.
+    """
+    target = Path(path)
+    if not target.parent.is_dir() or target.is_dir():
+        raise ExportError(f"cannot write '{target}': " + ("it is a folder" if target.is_dir() else "no such folder"))
+    exported = Export(module, example_inputs, dynamic_axes, input_names, output_names)
+    if verify:
+        try:
+            engine = anysize.load(exported.model)
+        except anysize.Error as error:
+            raise ExportError(f"the export cannot be verified (verify=False writes it anyway): {error}") from error
+        exported.verify(engine)
+    exported.warn()
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+    try:
+        partial.write_bytes(exported.model)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def compile(
+    module: torch.nn.Module,
+    example_inputs: Any,
+    *,
+    device: str | torch.device = "cpu",
+    dynamic_axes: DynamicAxes | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    verify: bool = True,
+    **options: Any,
+) -> CompiledModule:
+    """Makes a callable that takes and returns what `module` does, at any size, and runs on anysize.
+
+    Its `engine` can be saved. `device` and `options`, such as `threads`, go to `anysize.load`; the other arguments
+    are those of `export`.
+    """
+    exported = Export(module, example_inputs, dynamic_axes, input_names, output_names)
+    engine = anysize.load(exported.model, device=str(device), **options)
+    if verify:
+        # Lower precision and other devices have errors of their own, which are no fault of the export.
+        is_plain = str(device) == "cpu" and options.keys() <= {"threads"}
+        exported.verify(engine if is_plain else anysize.load(exported.model))
+    exported.warn()
+    return CompiledModule(engine, exported.inputs, exported.outputs)

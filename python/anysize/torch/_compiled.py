@@ -1,0 +1,30 @@
+"""An engine that is called like the module it was made from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+from torch.utils.dlpack import from_dlpack
+
+from anysize import Engine
+
+from ._structure import Inputs, Outputs
+
+
+def run_engine(engine: Engine, names: Sequence[str], tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Runs an engine on tensors. Both ways, memory is shared through DLPack."""
+    results = engine.run({name: tensor.detach() for name, tensor in zip(names, tensors, strict=True)})
+    return [from_dlpack(result) for result in results.values()]
+
+
+class CompiledModule:
+    """Takes the module's arguments and returns what the module would, without gradients."""
+
+    def __init__(self, engine: Engine, inputs: Inputs, outputs: Outputs) -> None:
+        self.engine = engine
+        self._inputs, self._outputs = inputs, outputs
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        tensors = self._inputs.tensors(args, kwargs)
+        results = run_engine(self.engine, self._inputs.names, tensors)
+        return self._outputs.build(result.to(tensors[0].device) for result in results)
