@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import gc
 import math
 import sys
 from math import sqrt
@@ -196,10 +197,12 @@ def test_everything_is_restored_after_an_exception(tmp_path):
 
     def state():
         modes = torch.overrides._get_current_function_mode_stack()
-        return forward.__code__, builtins.int, builtins.max, math.sqrt, F.interpolate, sys.gettrace(), modes
+        return forward.__code__, dict(vars(builtins)), math.sqrt, F.interpolate, sys.gettrace(), modes
 
+    gc.collect()
     before = state()
     with pytest.raises(anysize.torch.ExportError, match=r"(?s)no luck.*test_habits.py:\d+: raise KeyError"):
         anysize.torch.export(Function(forward), picture(8, 8), tmp_path / "model.onnx")
+    gc.collect()
     assert state() == before
     assert torch.is_grad_enabled()

@@ -13,6 +13,7 @@ import itertools
 import linecache
 import math
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager
 from types import CodeType, FrameType, FunctionType, ModuleType
@@ -26,6 +27,7 @@ from torch import SymBool, SymFloat, SymInt, Tensor
 from ._errors import is_users
 
 _PLAIN_TYPES: dict[type, type] = {SymInt: int, SymFloat: float, SymBool: bool}
+_serial_numbers = itertools.count()
 
 
 def is_symbolic(value: object) -> bool:
@@ -110,9 +112,10 @@ def _stand_in(callee: object) -> Any:
     return next((stand_in for plain, stand_in in _STAND_INS.items() if plain is callee), None)
 
 
-def _redirect(code: CodeType, scope: Mapping[str, Any], stand_ins: dict[str, Any]) -> CodeType:
-    """A copy of `code` that calls stand-ins, which are added to `stand_ins` under names that no program can have."""
+def _redirect(code: CodeType, scope: Mapping[str, Any]) -> CodeType:
+    """A copy of `code` that calls stand-ins. It finds them among the builtins, under names that no program can have."""
     instructions, names = bytearray(code.co_code), list(code.co_names)
+    aliases: dict[str, str] = {}
     for instruction in dis.get_instructions(code):
         if instruction.opname != "LOAD_GLOBAL" or instruction.arg is None:
             continue
@@ -121,15 +124,18 @@ def _redirect(code: CodeType, scope: Mapping[str, Any], stand_ins: dict[str, Any
         stand_in = _stand_in(callee)
         if stand_in is None or not (is_call or isinstance(callee, ModuleType)):
             continue
-        alias = f"<anysize {name} {id(callee)}>"
-        stand_ins[alias] = stand_in
-        if alias not in names:
-            names.append(alias)
-        argument = names.index(alias) << 1 | is_call
+        if name not in aliases:
+            aliases[name] = f"<anysize {name} {next(_serial_numbers)}>"
+            setattr(builtins, aliases[name], stand_in)
+            names.append(aliases[name])
+        argument = names.index(aliases[name]) << 1 | is_call
         if argument < 256:  # a longer one does not fit in place; that call then freezes its size, under a guard
             instructions[instruction.offset + 1] = argument
-    constants = [_redirect(c, scope, stand_ins) if isinstance(c, CodeType) else c for c in code.co_consts]
-    return code.replace(co_code=bytes(instructions), co_names=tuple(names), co_consts=tuple(constants))
+    constants = [_redirect(c, scope) if isinstance(c, CodeType) else c for c in code.co_consts]
+    copy = code.replace(co_code=bytes(instructions), co_names=tuple(names), co_consts=tuple(constants))
+    for alias in aliases.values():  # not before the copy goes: another thread may still be running it
+        weakref.finalize(copy, delattr, builtins, alias)
+    return copy
 
 
 def _is_tracing() -> bool:
@@ -159,13 +165,9 @@ def noting_code(seen: set[CodeType]) -> Iterator[None]:
 def symbolic_habits(codes: Set[CodeType]) -> Iterator[None]:
     """Redirects the calls in the functions that have these codes. Other threads see no change in what they do."""
     functions = [f for f in gc.get_referrers(*codes) if isinstance(f, FunctionType) and f.__code__ in codes]
-    stand_ins: dict[str, Any] = {}
-    copies = [_redirect(function.__code__, function.__globals__, stand_ins) for function in functions]
-    # The aliases stay defined: a closure or generator made during the trace may outlive it.
-    vars(builtins).update(stand_ins)
     with ExitStack() as restore:
         restore.enter_context(mock.patch("torch.jit.is_tracing", _is_tracing))
-        for function, code in zip(functions, copies, strict=True):
+        for function in functions:
             restore.callback(setattr, function, "__code__", function.__code__)
-            function.__code__ = code
+            function.__code__ = _redirect(function.__code__, function.__globals__)
         yield

@@ -202,7 +202,8 @@ class Quantization(TorchFunctionMode):
             if not args or result is not args[0]:
                 return rounded
             self._quantized[result] = self._quantized[rounded]  # it was changed in place, if at all
-            return result.copy_(rounded)
+            result.copy_(rounded)
+            return result
 
         result = func(*args, **kwargs)
         return tree_map_only(Tensor, requantize, result) if any(map(torch.is_tensor, tree_leaves(result))) else result

@@ -43,9 +43,9 @@ def _candidates(axes: Sequence[Axis]) -> Iterator[list[Sizes]]:
 
 
 def _difference(got: Tensor, wanted: Any, tolerance: float) -> str | None:
-    want = torch.as_tensor(wanted, dtype=got.dtype).cpu()
-    if got.shape != want.shape:
-        return f"has shape {list(got.shape)} where the module's has {list(want.shape)}"
+    want = wanted.cpu() if isinstance(wanted, Tensor) else torch.tensor(wanted, dtype=got.dtype)
+    if got.shape != want.shape or got.dtype != want.dtype:
+        return f"is {got.dtype}{list(got.shape)} where the module's is {want.dtype}{list(want.shape)}"
     if not want.is_floating_point():  # classes and masks, where a near tie may go either way; or rounded pixels
         wrong = int(((got.long() - want.long()).abs() > (want.dtype == torch.uint8)).sum())
         return f"differs in {wrong} of {want.numel()} values" if wrong > max(tolerance, 0.01) * want.numel() else None
