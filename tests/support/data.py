@@ -36,7 +36,7 @@ def photo(name, size=None, multiple=1):
     return np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], dtype=np.float32) / 255
 
 
-def zoo_model(name, fixed=False):
+def zoo_model(name: str, fixed: bool = False) -> Path:
     """The path of a zoo model, exported on first use, which needs PyTorch. ANYSIZE_ZOO names ready exports."""
     file = f"{name}.fixed.onnx" if fixed else f"{name}.onnx"
     if ready := os.environ.get("ANYSIZE_ZOO"):
