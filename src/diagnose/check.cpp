@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "base/thread_pool.h"
 #include "cpu/backend.h"
 #include "diagnose/warnings.h"
 #include "runtime/compiled_model.h"
@@ -162,7 +163,7 @@ std::vector<Shape> shapes_to_try(const Signature& signature, std::map<std::strin
 }
 
 void try_shapes(const Graph& graph, const CheckOptions& options, Reporter& reporter) {
-  const CompiledModel model(graph, cpu::make_backend({}));
+  const CompiledModel model(graph, cpu::make_backend({usable_cpu_count()}));
   const std::vector<Shape> shapes = shapes_to_try(model.signature(), options.shapes);
   Execution execution(model);
   execution.bind(shapes);

@@ -196,6 +196,16 @@ void mend_scatter(Walk& walk) {
   join.finish();
 }
 
+void mend_recurrent(Walk& walk) {
+  const onnx::AttributeProto* layout = walk.problem.subject().proto_of(walk.node()).attribute("layout");
+  const std::size_t batch = layout != nullptr && layout->integers == Shape{1} ? 0 : 1;
+  Join join(walk);
+  for (const std::size_t initial_state : {5, 6}) {
+    if (walk.has_input(initial_state)) join.unite({{0, batch}, {initial_state, batch}});
+  }
+  join.finish();
+}
+
 void mend_expand(Walk& walk) {
   mend_lone_table(walk, 0);
   const auto written = walk.operands().ints(1);

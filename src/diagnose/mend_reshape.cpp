@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "base/fail.h"
+#include "base/indexing.h"
 #include "diagnose/menders.h"
 #include "ops/reshape.h"
 
@@ -174,15 +175,13 @@ void write_target(Walk& walk, Dims shape) {
   walk.editor.set_list(1, shape);
 }
 
-}  // namespace
-
-void mend_reshape(Walk& walk) {
+/// Returns whether there was any reading. With `trusts_formulas`, none contradicts what the file computes from shapes.
+bool read_reshape(Walk& walk, const Dims& given, bool trusts_formulas) {
   using Standing = Reading::Standing;
-  const auto given = walk.operands().ints(1);
+
   const Shape target = walk.traced_output();
-  const bool is_empty = std::find(target.begin(), target.end(), 0) != target.end();
-  if (!given || is_empty || to_shape(walk.input(0).shape)) return;
-  const Dims written = written_target(walk, *given);
+
+  const Dims written = written_target(walk, given);
   const auto is_as_written = [&](const Dims& shape) {
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       if (written[axis] != -1 && !walk.problem.grow_alike(written[axis], shape[axis])) return false;
@@ -195,8 +194,8 @@ void mend_reshape(Walk& walk) {
   const auto offer = [&](const char* name, const std::optional<Axes>& axes, Standing standing) {
     if (!axes) return;
     const Dims shape = lengths_of(*axes);
-    // What the file computes from shapes was never frozen.
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+
+    for (std::size_t axis = 0; axis < shape.size() && trusts_formulas; ++axis) {
       if (!written[axis].is_constant() && !walk.problem.grow_alike(written[axis], shape[axis])) return;
     }
     readings.push_back(
@@ -215,12 +214,12 @@ void mend_reshape(Walk& walk) {
   if (in_order) offer("windows", as_single_window(walk, *in_order), Standing::likely);
   const bool is_sole = in_order && !dealer.has_split() && readings.empty();
   offer(dealer.has_split() ? "blocks" : "follow", in_order, Standing::likely);
-  const bool is_proved = is_sole && !readings.empty();
+  const bool is_proved = is_sole && trusts_formulas && !readings.empty();
   offer("parts", Dealer(walk, target, {style.coarse, true, false}).deal(), Standing::likely);
   offer("batch-inside", batch_inside, Standing::last_resort);
   offer("whole-axes", Dealer(walk, target, {true, false, false}).deal(), Standing::last_resort);
   offer("by-value", match_by_value(walk, target), Standing::last_resort);
-  if (readings.empty()) return;
+  if (readings.empty()) return false;
 
   const Reading taken = walk.choose(readings, {is_proved ? "the element count and the axes' origins force it" : ""});
   const auto same = [&taken](const Axes& axes) { return lengths_of(axes) == taken.shape; };
@@ -230,6 +229,34 @@ void mend_reshape(Walk& walk) {
     if (written[axis] != -1 && written[axis] != axes[axis].length) axes[axis] = walk.makeup_of(written[axis]);
   }
   walk.set_output(0, std::move(axes));
+  return true;
+}
+
+}  // namespace
+
+void mend_reshape(Walk& walk) {
+  const auto given = walk.operands().ints(1);
+  if (!given || element_count(walk.traced_output()) == 0 || to_shape(walk.input(0).shape)) return;
+  if (read_reshape(walk, *given, true)) return;
+  try {
+    walk.infer();
+  } catch (const Obstacle&) {
+    // A formula may itself hold a frozen number, as in H + 2 for a side that was padded.
+    if (!read_reshape(walk, *given, false)) throw;
+  }
+}
+
+bool become_reshape(Walk& walk) {
+  const Shape target = walk.traced_output();
+  Dealer dealer(walk, target, {});
+  const std::optional<Axes> axes = dealer.deal();
+  if (!axes || dealer.has_split()) return false;
+  walk.editor.become("Reshape", {walk.name(0)});
+  write_target(walk, lengths_of(*axes));
+  walk.record("reshapes to " + in_brackets(lengths_of(*axes)), Edit::Certainty::proved,
+              "it takes every element, in order");
+  walk.set_output(0, *axes);
+  return true;
 }
 
 void mend_flatten(Walk& walk) {

@@ -305,15 +305,32 @@ void mend_split(Walk& walk) {
   }
 }
 
+void mend_gather_nd(Walk& walk) {
+  const Tensor indices = walk.input(1).constant;
+  if (!indices || indices.shape().empty()) return;
+  const onnx::AttributeProto* shared = walk.problem.subject().proto_of(walk.node()).attribute("batch_dims");
+  const int64_t first = shared != nullptr ? shared->integers.at(0) : 0;
+  for (int64_t axis = first; axis < first + indices.shape().back(); ++axis) {
+    const Expr length = walk.input(0).shape[axis];
+    if (length.is_constant()) continue;
+    walk.give_up("picks positions from a table that was worked out for the export size",
+                 "export the model again with dynamic axes", !walk.problem.is_thawed(length));
+  }
+}
+
 void mend_gather(Walk& walk) {
   if (walk.input(0).constant) return mend_lone_table(walk, 0);
   const int64_t along = normalize_axis(dynamic_cast<const Gather&>(*walk.node().op).axis, walk.input(0).rank());
   const Axis axis = walk.axes(0)[along];
   const Tensor indices = walk.input(1).constant;
   if (!indices || indices.size() == 0 || axis.length.is_constant()) return;
-  if (walk.problem.role_of(axis.length) == Role::batch) walk.give_up("picks single items of the batch", "", true);
+
   const int64_t length = walk.value_of(axis.length);
   const Shape values = read_as<int64_t>(indices);
+  Shape in_order(values.size());
+  std::iota(in_order.begin(), in_order.end(), 0);
+  if (length > 1 && ssize(values) == length && values == in_order && become_reshape(walk)) return;
+  if (walk.problem.role_of(axis.length) == Role::batch) walk.give_up("picks single items of the batch", "", true);
   const int64_t highest = *std::max_element(values.begin(), values.end());
   if (indices.size() == 1 && (highest <= 0 || seam_at(walk, axis, highest).value_or(axis.length) == highest)) return;
 

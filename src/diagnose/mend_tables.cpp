@@ -101,6 +101,7 @@ class TableMender {
         input_(input),
         wanted_(wanted),
         pieces_(take_apart(walk.input(input).constant, wanted, walk.problem.original.symbols)) {
+    for (Grid& grid : pieces_.grids) grid.holds_indices = walk.node().type == "ScatterND" && input == 1;
     struct Kind {
       const char* name;
       const char* meaning;

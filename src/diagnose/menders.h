@@ -7,6 +7,8 @@ namespace anysize::diagnose {
 
 // mend_reshape.cpp
 void mend_reshape(Walk& walk);
+/// For a node that only regroups its input. Returns whether it could be made a Reshape.
+bool become_reshape(Walk& walk);
 void mend_flatten(Walk& walk);
 void mend_squeeze(Walk& walk);
 
@@ -23,6 +25,7 @@ void mend_pad(Walk& walk);
 void mend_slice(Walk& walk);
 void mend_split(Walk& walk);
 void mend_gather(Walk& walk);
+void mend_gather_nd(Walk& walk);
 
 // mend_loops.cpp
 /// By node: whether it is part of an unrolled loop, which `roll_up_loop` will deal with as a whole.
@@ -38,6 +41,7 @@ void repeat_input(Walk& walk, std::size_t input, const Axes& axes);
 void mend_elementwise(Walk& walk);
 void mend_concat(Walk& walk);
 void mend_scatter(Walk& walk);
+void mend_recurrent(Walk& walk);
 void mend_expand(Walk& walk);
 
 // mend_tables.cpp

@@ -82,7 +82,7 @@ std::optional<PositionTable> PositionTable::fit(const Problem& problem, const Gr
       std::vector<double> samples;
       for (int64_t i = 0; i < grid.traced[term.axis]; ++i)
         samples.push_back(straightened(grid.values[origin + i * strides[term.axis]]));
-      double slope = 0;
+      double slope = grid.holds_indices && samples.size() == 1 && column.back() == term.axis ? 1 : 0;
       if (samples.front() != samples.back() || (samples.size() > 1 && samples[0] != samples[1])) {
         slope = curve == Curve::sine ? fit_wave(samples).first
                                      : (samples.back() - samples.front()) / static_cast<double>(samples.size() - 1);

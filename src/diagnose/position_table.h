@@ -17,6 +17,8 @@ struct Grid {
   /// At the export size.
   Shape traced;
   std::vector<double> values;
+  /// Whether its last axis holds each element's own position, which a free axis of length 1 cannot show.
+  bool holds_indices = false;
 
   Shape free_axes() const;
 };

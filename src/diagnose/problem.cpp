@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "diagnose/traced_size.h"
 #include "diagnose/working_sizes.h"
+#include "ops/transpose.h"
 
 namespace anysize::diagnose {
 namespace {
@@ -47,7 +48,8 @@ std::vector<Role> roles_of(const Graph& graph, const Uses& uses, std::size_t inp
   if (shape.size() >= 2 && !is_bare_picture) roles[0] = Role::batch;
   if (shape.size() < 4 && !is_bare_picture) return roles;
   const std::vector<int>& readers = uses.consumers(graph.inputs[input]);
-  const bool transposed = !readers.empty() && graph.nodes[readers[0]].type == "Transpose";
+  const auto* first = readers.empty() ? nullptr : dynamic_cast<const Transpose*>(graph.nodes[readers[0]].op.get());
+  const bool transposed = first != nullptr && first->permutation(ssize(shape))[shape.size() - 3] == ssize(shape) - 1;
   const std::size_t width = shape.size() - (is_channels_last(shape, transposed) ? 2 : 1);
   roles[width] = Role::width;
   roles[width - 1] = Role::height;

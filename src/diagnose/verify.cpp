@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "base/indexing.h"
 #include "base/text.h"
+#include "base/thread_pool.h"
 #include "cpu/backend.h"
 #include "diagnose/working_sizes.h"
 #include "runtime/compiled_model.h"
@@ -43,14 +44,28 @@ class Verifier {
   Verifier(const Problem& problem, const Graph& repaired)
       : problem_(problem),
         graph_(repaired),
-        backend_(cpu::make_backend({.winograd = false})),
+        backend_(cpu::make_backend({usable_cpu_count()})),
         model_(repaired, backend_) {}
 
   Verdict run() {
-    const std::vector<Tensor> results = reproduce(problem_.original, "the original");
+    // A file that is free already names no size at which a stated resize must agree with it.
+    if (problem_.is_frozen || problem_.options.resize.empty()) reproduce(problem_.original, "the original");
     for (const Export& other : problem_.others) reproduce(other, "the other export");
-    try_other_sizes();
-    try_larger_batch(results);
+    const Shape other = find_other_size();
+    const std::string size = describe_shapes(shapes_at(other));
+    std::vector<Tensor> results;
+    try {
+      results = run_at(other);
+    } catch (const InternalError&) {
+      throw;
+    } catch (const Error& error) {
+      fail(
+          "this model cannot be made exact at other sizes\n  at {}, {}\n  instead: export the model again with dynamic "
+          "axes",
+          size, error.what());
+    }
+    verdict_.checks.push_back("runs at " + size);
+    try_larger_batch(other, results);
     return verdict_;
   }
 
@@ -87,7 +102,7 @@ class Verifier {
     return std::sqrt(error) <= allowed ? "" : fmt::format("differs by {:.2g}%", 100 * std::sqrt(error / norm));
   }
 
-  std::vector<Tensor> reproduce(const Export& reference, std::string_view what) {
+  void reproduce(const Export& reference, std::string_view what) {
     const std::vector<Tensor> inputs = make_inputs(graph_, reference.shapes);
     const std::string size = describe_shapes(reference.shapes);
     const std::vector<Tensor> want = Execution(CompiledModel(reference.subject->graph, backend_)).run(inputs);
@@ -111,7 +126,6 @@ class Verifier {
       if (!why.empty()) refuse(fmt::format("output '{}' {}", model_.outputs()[i].name, why));
     }
     verdict_.checks.push_back(fmt::format("matches {} at {}", what, size));
-    return got;
   }
 
   std::vector<Shape> shapes_at(const Shape& symbols) const {
@@ -120,25 +134,26 @@ class Verifier {
     return shapes;
   }
 
-  /// Runs at the nearest size that the repair takes, with the symbols in `moving` a little larger or smaller.
-  bool run_near(const WorkingSizes& sizes, const std::vector<int>& moving, int64_t direction) {
-    Shape symbols = problem_.original.symbols;
-    const int64_t longest = symbols[moving[0]];
-    for (int64_t distance = longest / 8 + 1; distance <= 2 * longest + 1024; ++distance) {
-      for (const int symbol : moving) {
-        symbols[symbol] = (longest + direction * distance) * problem_.original.symbols[symbol] / longest;
-      }
-      if (*std::min_element(symbols.begin(), symbols.end()) < 1 || 4 * symbols[moving[0]] < longest) return false;
-      if (!sizes.works(symbols)) continue;
-      const std::vector<Shape> shapes = shapes_at(symbols);
-      Execution(model_).run(make_inputs(graph_, shapes));
-      verdict_.checks.push_back("runs at " + describe_shapes(shapes));
-      return true;
+  /// Moves the symbols in `moving` to other lengths that work, smaller ones if possible: those run sooner.
+  static bool move_away(const WorkingSizes& sizes, const std::vector<int>& moving, int64_t aim, Shape& symbols) {
+    const Shape start = symbols;
+    const int64_t first = start[moving[0]];
+    for (int64_t step = 0; step <= 4 * first + 2048; ++step) {
+      const int64_t length = aim + (step % 2 == 0 ? step / 2 : -step / 2 - 1);
+      for (const int symbol : moving) symbols[symbol] = length * start[symbol] / first;
+      const bool is_other =
+          16 * std::abs(length - first) > first && *std::min_element(symbols.begin(), symbols.end()) > 0;
+      if (is_other && 4 * length >= first && sizes.works(symbols)) return true;
     }
+    symbols = start;
     return false;
   }
 
-  void try_other_sizes() {
+  std::vector<Tensor> run_at(const Shape& symbols) const {
+    return Execution(model_).run(make_inputs(graph_, shapes_at(symbols)));
+  }
+
+  Shape find_other_size() const {
     // In a pool of its own, with the problem's symbols, because this analysis takes its rules for granted.
     SizePool pool;
     Dims symbols;
@@ -153,30 +168,33 @@ class Verifier {
     for (int symbol = 0; symbol < ssize(symbols); ++symbol) {
       if (problem_.roles[symbol] != Role::batch) groups[problem_.roles[symbol]].push_back(symbol);
     }
+    Shape other = problem_.original.symbols;
     for (const auto& [role, moving] : groups) {
-      const int64_t direction = role == Role::width ? -1 : 1;
-      if (run_near(sizes, moving, direction) || run_near(sizes, moving, -direction) || !problem_.frozen[moving[0]])
-        continue;
+      const int64_t aim = (other[moving[0]] * (role == Role::width ? 4 : 5) / 8) | 1;
+      if (move_away(sizes, moving, aim, other) || !problem_.frozen[moving[0]]) continue;
       Shape doubled = problem_.original.symbols;
       for (const int symbol : moving) doubled[symbol] *= 2;
       const Rule* rule = sizes.broken(doubled);
       fail("this model cannot be made exact at other sizes\n  {}\n  instead: export the model again with dynamic axes",
            rule != nullptr ? explain(*rule, doubled) : "it takes no size near its own");
     }
+    return other;
   }
 
   /// The first picture of a larger batch must give what it gave alone.
-  void try_larger_batch(const std::vector<Tensor>& alone) {
-    Shape symbols = problem_.original.symbols;
+  void try_larger_batch(const Shape& size, const std::vector<Tensor>& alone) {
+    Shape symbols = size;
     for (std::size_t symbol = 0; symbol < symbols.size(); ++symbol) {
       if (problem_.roles[symbol] == Role::batch && problem_.frozen[symbol]) ++symbols[symbol];
     }
-    if (symbols == problem_.original.symbols) return;
+    if (symbols == size) return;
     const std::vector<Shape> shapes = shapes_at(symbols);
     std::vector<Tensor> together;
     try {
-      together = Execution(model_).run(make_inputs(graph_, shapes));
-    } catch (const ShapeError& error) {
+      together = run_at(symbols);
+    } catch (const InternalError&) {
+      throw;
+    } catch (const Error& error) {
       verdict_.batch_fault = error.what();
       return;
     }

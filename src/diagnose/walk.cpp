@@ -31,6 +31,8 @@ Mender* mender_for(const std::string& type) {
           "Or",  "Xor",   "QLinearAdd", "QLinearMul"}) {
       table[name] = mend_elementwise;
     }
+    for (const char* name : {"LSTM", "GRU", "RNN"}) table[name] = mend_recurrent;
+    table["GatherND"] = mend_gather_nd;
     table["GatherElements"] = [](Walk& walk) { mend_lone_table(walk, 0); };
     table["GridSample"] = [](Walk& walk) { mend_lone_table(walk, 1); };
     return table;

@@ -13,7 +13,7 @@ from tests.support.matching import OnnxRuntime, assert_matches
 from tests.support.models import pyramid, save, small_net
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/check.md", "docs/unfreeze.md"])
 def test_the_python_examples_run(page, tmp_path):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
