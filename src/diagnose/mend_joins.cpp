@@ -253,8 +253,7 @@ void mend_expand(Walk& walk) {
   offer("earlier", [&](std::size_t axis) { return earlier(std::nullopt, axis); });
   if (!spread.empty() && std::all_of(spread.begin(), spread.end(), is_taught)) {
     const Lesson& lesson = *walk.lesson(static_cast<int64_t>(spread[0]));
-    if (lesson.is_certain)
-      proof = describe(walk.problem.graph().nodes[lesson.node]) + " joins it with a tensor of that size";
+    if (lesson.is_certain) proof = walk.proof_by(lesson);
   }
   const auto is_first = [&readings](const Reading& reading) { return reading.shape == readings[0].shape; };
   if (proof.empty() && std::all_of(readings.begin(), readings.end(), is_first))

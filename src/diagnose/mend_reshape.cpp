@@ -237,13 +237,8 @@ bool read_reshape(Walk& walk, const Dims& given, bool trusts_formulas) {
 void mend_reshape(Walk& walk) {
   const auto given = walk.operands().ints(1);
   if (!given || element_count(walk.traced_output()) == 0 || to_shape(walk.input(0).shape)) return;
-  if (read_reshape(walk, *given, true)) return;
-  try {
-    walk.infer();
-  } catch (const Obstacle&) {
-    // A formula may itself hold a frozen number, as in H + 2 for a side that was padded.
-    if (!read_reshape(walk, *given, false)) throw;
-  }
+  // A formula may itself hold a frozen number, as in H + 2 for a side that was padded.
+  if (!read_reshape(walk, *given, true)) read_reshape(walk, *given, false);
 }
 
 bool become_reshape(Walk& walk) {

@@ -93,7 +93,7 @@ class ResizeMender {
       const Lesson* lesson = walk_.lesson(axis);
       is_certain = is_certain && (lesson != nullptr ? lesson->is_certain : before_[axis] == after_[axis]);
       if (lesson == nullptr) return before_[axis] == after_[axis] ? std::optional(input_[axis]) : std::nullopt;
-      proof = describe(walk_.problem.graph().nodes[lesson->node]) + " joins it with a tensor of that size";
+      proof = walk_.proof_by(*lesson);
       return lesson->length;
     });
     if (proof.empty()) readings_.clear();
@@ -218,7 +218,7 @@ class ResizeMender {
 
   void write(const std::string& scales, const std::string& sizes) {
     Editor& editor = walk_.editor;
-    if (walk_.problem.subject().opset() < 11) spell_out_old_resize(editor.edited());
+    if (walk_.problem.subject().opset() < 11) spell_out_old_resize(editor.edited(), after_ < before_);
     editor.need_opset(11);
     const std::string roi = walk_.has_input(Resize::roi_input) ? walk_.name(Resize::roi_input) : editor.nothing();
     std::vector<std::string> inputs = {walk_.name(0), roi, sizes.empty() ? scales : editor.nothing()};

@@ -158,7 +158,7 @@ class SliceMender {
                                                                       : std::nullopt;
     });
     if (joined && readings_.size() == 1 && all([](const Cut& cut) { return cut.start == 0; })) {
-      proof = describe(walk_.problem.graph().nodes[taught->node]) + " joins it with a tensor of that size";
+      proof = walk_.proof_by(*taught);
     }
     if (all([](const Cut& cut) { return cut.start < 4 && cut.end <= 4 && 2 * cut.end < cut.length; })) {
       offer("keep", Standing::likely, keep);

@@ -120,16 +120,22 @@ bool has_pooling_sibling(const Walk& walk) {
          }) > 2;
 }
 
-/// The least multiple that `length` may have been padded up to, to get `padded`, if a later Reshape cuts at it.
-std::optional<int64_t> window_cut_after(const Walk& walk, int64_t length, int64_t padded) {
+/// The length of the windows that a Reshape soon cuts every padded side into, if the pads only fill the last of them.
+std::optional<int64_t> window_cut_after(const Walk& walk, const Shape& sides) {
+  const Shape padded = walk.traced_output();
   const auto& nodes = walk.problem.graph().nodes;
-  for (int place = walk.place() + 1; place < std::min<int64_t>(walk.place() + 12, ssize(nodes)); ++place) {
+  for (int place = walk.place() + 1; place < ssize(nodes); ++place) {
     if (nodes[place].type != "Reshape" || !walk.problem.depends_on(place, walk.place())) continue;
     const Shape shape = to_shape(walk.problem.original.trace.facts[nodes[place].outputs[0]].shape).value_or(Shape());
-    for (std::size_t axis = 1; axis < shape.size(); ++axis) {
-      if (shape[axis - 1] * shape[axis] == padded && shape[axis] > padded - length && shape[axis] > 1)
-        return shape[axis];
+    for (const int64_t window : shape) {
+      const auto is_cut = [&](int64_t side) {
+        const Shape parts = {padded[side] / window, window};
+        return padded[side] % window == 0 && window > padded[side] - walk.value_of(walk.input(0).shape[side]) &&
+               std::search(shape.begin(), shape.end(), parts.begin(), parts.end()) != shape.end();
+      };
+      if (window > 1 && shape.size() > padded.size() && std::all_of(sides.begin(), sides.end(), is_cut)) return window;
     }
+    break;
   }
   return std::nullopt;
 }
@@ -262,7 +268,7 @@ void mend_pad(Walk& walk) {
   if (std::none_of(sides.begin(), sides.end(), is_padded) && written != Dims(2 * rank)) return;
 
   std::vector<Reading> readings;
-  const auto offer = [&](const char* name, std::string meaning, const Dims& pads, Standing standing) {
+  const auto offer = [&](const std::string& name, std::string meaning, const Dims& pads, Standing standing) {
     Dims shape = input;
     for (std::size_t axis = 0; axis < rank; ++axis) shape[axis] += pads[axis] + pads[axis + rank];
     if (shape_at(pads, walk.problem.original.symbols) != *numbers) return;
@@ -290,7 +296,7 @@ void mend_pad(Walk& walk) {
       pads[axis] = (*numbers)[axis] == 0 ? Expr(0) : floor_div(total, 2);
       pads[axis + rank] = total - pads[axis];
     }
-    offer(fmt::format("multiple-of-{}", multiple).c_str(), fmt::format("pads up to a multiple of {}", multiple), pads,
+    offer(fmt::format("multiple-of-{}", multiple), fmt::format("pads up to a multiple of {}", multiple), pads,
           standing);
   };
 
@@ -308,13 +314,11 @@ void mend_pad(Walk& walk) {
   if (std::all_of(sides.begin(), sides.end(), is_taught)) {
     const Dims pads = up_to([&walk](int64_t axis) { return walk.lesson(axis)->length; });
     offer("joined", "pads by " + in_brackets(pads), pads, Standing::likely);
-    if (!readings.empty())
-      proof =
-          describe(walk.problem.graph().nodes[walk.lesson(sides[0])->node]) + " joins it with a tensor of that size";
+    if (!readings.empty()) proof = walk.proof_by(*walk.lesson(sides[0]));
     if (!readings.empty() && to_shape(pads)) return;
   }
-  const int64_t last = sides.back();
-  if (const auto cut = window_cut_after(walk, walk.value_of(input[last]), after[last]); cut && !before_window) {
+
+  if (const auto cut = window_cut_after(walk, sides); cut && !before_window) {
     up_to_multiple(*cut, Standing::likely);
   }
   const bool is_plain = readings.empty() && (before_window || is_even);

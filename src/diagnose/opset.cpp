@@ -1,6 +1,8 @@
 // Raising a model's opset, which an edit may need: Slice takes computed bounds from 10, and Resize sizes from 11.
 #include "diagnose/opset.h"
 
+#include <algorithm>
+
 #include "base/convert.h"
 #include "base/fail.h"
 #include "onnx/old_forms.h"
@@ -51,8 +53,21 @@ class Raiser {
     if (node.op_type != "Upsample" && node.op_type != "Resize") return;
     if (to_ >= 10) node.op_type = "Resize";
     if (to_ < 11 || node.inputs.size() < 3) return;
-    if (node.attribute("coordinate_transformation_mode") == nullptr) spell_out_old_resize(node);
+    if (node.attribute("coordinate_transformation_mode") == nullptr)
+      spell_out_old_resize(node, shrinks(node.inputs[2]));
     if (node.inputs[1].empty()) node.inputs[1] = empty_list();
+  }
+
+  /// Whether these are constant scales, some below 1.
+  bool shrinks(const std::string& scales) const {
+    const TensorProto* found = nullptr;
+    for (const TensorProto& weight : model_.graph.initializers) found = weight.name == scales ? &weight : found;
+    onnx::for_each_node(model_.graph.nodes, [&](const NodeProto& node) {
+      const AttributeProto* value = node.op_type == "Constant" ? node.attribute("value") : nullptr;
+      if (value != nullptr && node.outputs[0] == scales) found = value->tensors.data();
+    });
+    const std::vector<float> values = found != nullptr ? read_as<float>(onnx::to_tensor(*found)) : std::vector<float>();
+    return std::any_of(values.begin(), values.end(), [](float scale) { return scale < 1; });
   }
 
   /// Resize-11 has no way to leave out its roi.
@@ -122,13 +137,13 @@ void add_weight(const onnx::ModelProto& model, GraphProto& graph, TensorProto we
   graph.initializers.push_back(std::move(weight));
 }
 
-void spell_out_old_resize(NodeProto& node) {
+void spell_out_old_resize(NodeProto& node, bool shrinks) {
   node.op_type = "Resize";
   const AttributeProto* mode = node.attribute("mode");
   if (mode != nullptr && !mode->texts.empty() && mode->texts[0].ends_with("linear")) {
     set_attribute(node, attribute("mode", "linear"));
   } else {
-    set_attribute(node, attribute("nearest_mode", "floor"));
+    set_attribute(node, attribute("nearest_mode", shrinks ? "ceil" : "floor"));
   }
   set_attribute(node, attribute("coordinate_transformation_mode", "asymmetric"));
 }

@@ -26,7 +26,7 @@ void erase_attribute(onnx::NodeProto& node, std::string_view name);
 void add_weight(const onnx::ModelProto& model, onnx::GraphProto& graph, onnx::TensorProto weight);
 
 /// Turns Upsample or Resize-10, with Resize-11's inputs, into a Resize-11 that samples at the same places.
-void spell_out_old_resize(onnx::NodeProto& node);
+void spell_out_old_resize(onnx::NodeProto& node, bool shrinks);
 
 /// Raises a model to `opset`, at most 11, with the same results. `dtypes` gives the type of a tensor of the main graph.
 /// Nodes that are in the new form already are left alone.

@@ -180,6 +180,10 @@ const Lesson* Walk::lesson(int64_t axis) const {
   return found != plan.lessons.end() ? &found->second : nullptr;
 }
 
+std::string Walk::proof_by(const Lesson& lesson) const {
+  return describe(problem.graph().nodes[lesson.node]) + " joins it with a tensor of that size";
+}
+
 bool Walk::is_borne_out(const Reading& reading) const {
   return std::all_of(problem.others.begin(), problem.others.end(), [&](const Export& other) {
     const Node* twin = other.twins[place_];

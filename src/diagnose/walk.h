@@ -136,6 +136,7 @@ class Walk {
   const Axes* axes_named(const std::string& tensor) const;
   /// What a later join has taught about an axis of this node's output.
   const Lesson* lesson(int64_t axis) const;
+  std::string proof_by(const Lesson& lesson) const;
 
   /// Takes the user's choice, or the plan's, or else the first reading that the other exports bear out.
   Reading choose(std::vector<Reading> readings, Grounds grounds = {});

@@ -106,6 +106,12 @@ def size_as_scale(t, n, h, w):
     return t.Add(scaled, t.Clip("x", min=0.0))
 
 
+@at_opset(10)
+def old_shrinking(t, n, h, w):
+    small = t.Resize(t.Pad("x", pads=[0, 0, 1, 1] * 2), np.float32([1, 1, 0.75, 0.75]))
+    return t.Add(t.Resize(t.GlobalMaxPool("x"), np.float32([1, 1, (h + 2) * 3 // 4, (w + 2) * 3 // 4])), small)
+
+
 def crop_to_skip(t, n, h, w):
     grown = t.ConvTranspose(half(t), random(4, 4, 3, 3), strides=[2, 2])
     return t.Add(t.Slice(grown, [0, 0], [h, w], [2, 3]), "x")
@@ -231,6 +237,14 @@ def test_a_kind_of_freezing(case, size):
 def test_a_side_as_long_as_the_channels_does_not_mislead():
     for case in (columns_first, class_token, pixel_shuffle):
         assert_repairs(anysize.unfreeze(export(case, 1, 4, 4)), case)
+
+
+def test_raising_the_opset_keeps_the_old_way_of_shrinking():
+    assert_repairs(anysize.unfreeze(export(old_shrinking, 1, 14, 18)), old_shrinking)
+
+
+def test_windows_are_not_taken_for_their_count():
+    assert_repairs(anysize.unfreeze(export(padded_windows, 1, 48, 40)), padded_windows)
 
 
 def test_an_assignment_to_a_slice():
