@@ -81,7 +81,8 @@ void quantize(const float* from, float scale, const Encoding& encoding, std::byt
   for_each_group(length, [&](auto width, int64_t start, int64_t count) HWY_ATTR {
     Vec steps[width];
     ANYSIZE_UNROLL
-    for (int v = 0; v < decltype(width)::value; ++v) steps[v] = load_some(from + start + v * lanes, count) / splat(scale);
+    for (int v = 0; v < decltype(width)::value; ++v)
+      steps[v] = load_some(from + start + v * lanes, count) / splat(scale);
     encoder.write_bytes(steps, to + start, count);
   });
 }
