@@ -28,7 +28,7 @@ def test_a_branch_becomes_a_rule_with_its_source_line():
     assert "height > width" in warning and line_of(portrait, "if x.shape") in warning
     exported.check(picture(2, 3, 31, 30))
     message = exported.refusal(picture(10, 20))
-    assert "height > width" in message and line_of(portrait, "if x.shape") in message
+    assert "height > width" in message and f"{line_of(portrait, 'if x.shape')})" in message
     with pytest.raises(anysize.ShapeError):
         exported.engine.output_shapes((1, 3, 10, 10))
 

@@ -32,8 +32,16 @@ class Source(NamedTuple):
     file: str
     line: int
 
+    @property
+    def code(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {linecache.getline(self.file, self.line).strip()}"
+        return f"{self.file}:{self.line}: {self.code}"
+
+    def as_traceback(self) -> str:
+        """The form in which tools look for a node's origin in its doc string."""
+        return f'File "{self.file}", line {self.line}\n    {self.code}'
 
 
 _LIBRARIES = tuple(

@@ -48,7 +48,7 @@ def add_gates(model: ir.Model, guards: Sequence[Guard]) -> None:
         one = one.op("Unsqueeze", [0]).op("Gather", index)
         place = f" at {os.path.basename(guard.source.file)}:{guard.source.line}" if guard.source else ""
         tape.nodes[-1].name = f"guard{place}: {guard}"
-        tape.nodes[-1].doc_string = str(guard.source or "")
+        tape.nodes[-1].doc_string = guard.source.as_traceback() if guard.source else None
 
     for term, uses_of_input in zip(inputs, uses, strict=True):
         if uses_of_input:

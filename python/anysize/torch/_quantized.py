@@ -199,9 +199,10 @@ class Quantization(TorchFunctionMode):
             if not result.is_floating_point():
                 return result
             rounded = self._requantize(result, grid)
-            if not args or result is not args[0]:
+            is_in_place = bool(args) and result is args[0]
+            if not is_in_place:
                 return rounded
-            self._quantized[result] = self._quantized[rounded]  # it was changed in place, if at all
+            self._quantized[result] = self._quantized[rounded]
             result.copy_(rounded)
             return result
 

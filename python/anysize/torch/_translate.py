@@ -86,7 +86,8 @@ def _name_nodes(graph: ir.Graph) -> None:
             scopes = ast.literal_eval(notes.get("pkg.torch.onnx.name_scopes", "[]"))[:-1]
             scope = scopes[-1].removeprefix("module").lstrip(".") if scopes else ""
             name = f"{scope}/{node.op_type}".lstrip("/")
-            node.doc_string = str(source_in(notes.get("pkg.torch.onnx.stack_trace", "")) or "")
+            source = source_in(notes.get("pkg.torch.onnx.stack_trace", ""))
+            node.doc_string = source.as_traceback() if source else None
         node.name = f"{name}_{counts[name]}" if counts[name] else name
         counts[name] += 1
         notes.clear()
