@@ -19,11 +19,12 @@ constexpr std::array float_lowerings = {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Kernels& kernels, const Settings& settings)
-      : machine_(kernels, settings.threads, settings.winograd) {}
+  CpuBackend(const Kernels& kernels, const Kernels& narrow, const Settings& settings)
+      : machine_(kernels, narrow, settings.threads, settings.winograd) {}
 
   void optimize(Module& module) const override {
     expand_composites(module);
+    widen_half_floats(module);
     optimize_quantized(module);
     recognize_activations(module);
     recognize_layer_norms(module);
@@ -32,7 +33,9 @@ class CpuBackend final : public Backend {
   }
 
   bool lower(const Node& node, Lowering& lowering) const override {
-    if (lower_quantized(node, lowering, machine_) || lower_recurrent(node, lowering, machine_)) return true;
+    for (LowerFunction* lower : {lower_quantized, lower_cast, lower_recurrent}) {
+      if (lower(node, lowering, machine_)) return true;
+    }
     const auto is_float32 = [&](ValueId value) {
       return value != absent && lowering.fact(value).dtype == DType::float32;
     };
@@ -59,7 +62,10 @@ std::shared_ptr<const Backend> make_backend(const Settings& settings) {
   if (name.empty()) name = choices.front();
 
   if (name == "reference") return std::make_shared<Backend>();
-  if (const auto kernels = kernels_for(name)) return std::make_shared<CpuBackend>(*kernels, settings);
+  if (const auto kernels = kernels_for(name)) {
+    const auto narrow = name == "avx512" ? kernels_for("avx2") : std::nullopt;
+    return std::make_shared<CpuBackend>(*kernels, narrow.value_or(*kernels), settings);
+  }
   fail<Error>("ANYSIZE_ISA is '{}'; on this processor it can be {}", name, join_in_words(choices, "or"));
 }
 

@@ -6,7 +6,7 @@ namespace {
 class DepthwiseConv final : public Layer {
  public:
   DepthwiseConv(const Machine& machine, const ConvSpec& spec)
-      : Layer(machine),
+      : Layer(machine, spec.groups),
         window_(spec.window),
         channels_(spec.groups),
         pitch_(round_up(channels_, simd().lanes)),

@@ -38,7 +38,7 @@ class PixelProduct : public Layer {
  public:
   /// A tap reads `depth` adjacent floats.
   PixelProduct(const Machine& machine, const ConvSpec& spec, int64_t depth)
-      : Layer(machine),
+      : Layer(machine, spec.output_channels),
         groups_(spec.groups),
         depth_(depth),
         panels_(simd(), spec.output_channels),

@@ -84,7 +84,9 @@ class Layer {
     bool can_follow = true;
   };
 
-  explicit Layer(const Machine& machine) : machine_(machine) {}
+  explicit Layer(const Machine& machine) : machine_(machine), simd_(machine.simd) {}
+  /// For a layer whose vectors run across this many channels.
+  Layer(const Machine& machine, int64_t channels) : machine_(machine), simd_(machine.simd_for(channels)) {}
   virtual ~Layer() = default;
 
   virtual std::string name() const = 0;
@@ -100,10 +102,11 @@ class Layer {
 
  protected:
   const Machine& machine() const { return machine_; }
-  const Kernels& simd() const { return machine_.simd; }
+  const Kernels& simd() const { return simd_; }
 
  private:
   const Machine& machine_;
+  const Kernels& simd_;
 };
 
 /// A layer's place in a plan. The views are [N, C, H, W].

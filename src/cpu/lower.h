@@ -22,6 +22,8 @@ LowerFunction lower_reduction;
 LowerFunction lower_softmax;
 LowerFunction lower_normalization;
 
+// These check types themselves.
+LowerFunction lower_cast;
 LowerFunction lower_recurrent;
 
 /// The passes and the lowering for quantized operators and 8-bit tensors.

@@ -63,12 +63,17 @@ std::optional<Kernels> kernels_for(std::string_view instruction_set);
 
 /// It outlives the kernels, which refer to it. No kernel's result depends on how its work is split.
 struct Machine {
-  Machine(const Kernels& kernels, int threads, bool use_winograd)
-      : simd(kernels), pool(threads), winograd(use_winograd) {}
+  Machine(const Kernels& kernels, const Kernels& narrower, int threads, bool use_winograd)
+      : simd(kernels), narrow_simd(narrower), pool(threads), winograd(use_winograd) {}
 
   const Kernels simd;
+  /// With shorter vectors, where the processor has them too.
+  const Kernels narrow_simd;
   mutable ThreadPool pool;
   const bool winograd;
+
+  /// For work across this many channels. Half-empty vectors waste time, and their loads and stores need masks.
+  const Kernels& simd_for(int64_t channels) const { return channels <= narrow_simd.lanes ? narrow_simd : simd; }
 
   int64_t threads() const { return pool.size(); }
 

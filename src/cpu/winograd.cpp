@@ -28,7 +28,7 @@ std::array<double, 3> weight_transform(int64_t side, int64_t index) {
 class WinogradConv final : public Layer {
  public:
   WinogradConv(const Machine& machine, const ConvSpec& spec, int64_t tile)
-      : Layer(machine),
+      : Layer(machine, std::max(spec.input_channels, spec.output_channels)),
         tile_(tile),
         side_(tile + 2),
         window_(spec.window),

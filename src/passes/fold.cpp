@@ -90,8 +90,10 @@ bool is_no_op(const Node& node, const Module& module) {
 }  // namespace
 
 bool is_known(const Node& node, const Module& module) {
-  return std::all_of(node.outputs.begin(), node.outputs.end(),
-                     [&](ValueId output) { return output == absent || module.fact(output).is_known(); });
+  // Once folded it has no inputs, and those of its constants that nothing reads have been freed.
+  return node.inputs.empty() || std::all_of(node.outputs.begin(), node.outputs.end(), [&](ValueId output) {
+           return output == absent || module.fact(output).is_known();
+         });
 }
 
 void fold(Module& module) {
@@ -115,7 +117,7 @@ void fold(Module& module) {
     }
   }
   for (ValueId& output : module.graph.outputs) output = same_as[output];
-  Rewriter::apply(module, [](Rewriter&, const Node&) { return std::nullopt; });
+  Rewriter::remove_dead_nodes(module);
 }
 
 }  // namespace anysize

@@ -16,6 +16,10 @@ bool is_known(const Node& node, const Module& module);
 /// inputs, plain Attention, FusedMatMul and SkipLayerNormalization.
 void expand_composites(Module& module);
 
+/// Computes in float32 what the model computes in float16 or bfloat16, rounding only where a result leaves the
+/// operators that do so. The model's own Casts still round.
+void widen_half_floats(Module& module);
+
 /// Turns the spelled-out forms of hard-swish, swish, GELU and their kin into one node each.
 void recognize_activations(Module& module);
 

@@ -27,6 +27,10 @@ void Rewriter::apply(Module& module, const Rule& rule) {
   verify(module.graph);
 }
 
+void Rewriter::remove_dead_nodes(Module& module) {
+  apply(module, [](Rewriter& /*rewriter*/, const Node& /*node*/) { return std::nullopt; });
+}
+
 const Node* Rewriter::producer(ValueId value) const {
   return value == absent || producers_[value] < 0 ? nullptr : &module_.graph.nodes[producers_[value]];
 }

@@ -16,6 +16,7 @@ class Rewriter {
 
   /// Also removes the nodes that were dead to begin with, and verifies the result.
   static void apply(Module& module, const Rule& rule);
+  static void remove_dead_nodes(Module& module);
 
   const Module& module() const { return module_; }
   const Fact& fact(ValueId value) const { return module_.fact(value); }

@@ -204,6 +204,28 @@ TEST(CpuNorms, LayerInstanceGroupAndBatch) {
   });
 }
 
+TEST(CpuCast, BytesAndHalves) {
+  for_all(20, [] {
+    Problem problem;
+    GraphBuilder& graph = problem.graph;
+    // Large enough to overflow float16, but not uint8.
+    const bool halves = draw(0, 1) == 0;
+    const ValueId x = graph.add(
+        "Mul", {graph.add("Abs", {problem.input(draw_shape(3))}), graph.scalar(DType::float32, halves ? 0x1p17 : 128)});
+    const ValueId narrow =
+        graph.add("Cast", {x}, {{"to", static_cast<int64_t>(halves ? DType::float16 : DType::uint8)}});
+    graph.output(graph.add("Cast", {narrow}, {{"to", static_cast<int64_t>(DType::float32)}}));
+    check_back_ends(graph.graph(), {problem.run});
+  });
+}
+
+TEST(Folding, ASplitOfAConstantMayLeaveAPieceUnread) {
+  GraphBuilder graph;
+  const auto pieces = graph.add("Split", {graph.constant(random_tensor({6})), graph.ints({2, 4})}, {}, 2);
+  graph.output(graph.add("Add", {float_input(graph, {-1, 4}), pieces[1]}));
+  EXPECT_EQ(check_fast_kernels(graph.graph(), {{{3, 4}}}).size(), 1U);
+}
+
 TEST(CpuResize, PlanesAndPixels) {
   std::set<std::string> kernels;
   for_all(120, [&] {

@@ -206,6 +206,11 @@ struct Kernels {
   /// to[column][row] = from[row][column]
   void (*transpose)(Source from, Target to, int64_t rows, int64_t columns) = nullptr;
 
+  /// Casts of adjacent elements. Those of float16 are null where the processor has no instruction for them.
+  void (*widen_bytes)(const void* from, void* to, int64_t count) = nullptr;
+  void (*widen_halves)(const void* from, void* to, int64_t count) = nullptr;
+  void (*narrow_to_halves)(const void* from, void* to, int64_t count) = nullptr;
+
   /// One result for each row, or for each column; multiplied by `scale`.
   void (*reduce_rows)(Reduction kind, Source from, float scale, float* to, int64_t rows, int64_t columns) = nullptr;
   void (*reduce_columns)(Reduction kind, Source from, float scale, float* to, int64_t rows, int64_t columns) = nullptr;

@@ -13,6 +13,7 @@ Kernels ANYSIZE_KERNELS() {
   HWY_NAMESPACE::add_pointwise(table);
   HWY_NAMESPACE::add_resample(table);
   HWY_NAMESPACE::add_copy(table);
+  HWY_NAMESPACE::add_cast(table);
   HWY_NAMESPACE::add_reduce(table);
   HWY_NAMESPACE::add_byte_product(table);
   HWY_NAMESPACE::add_byte_lines(table);

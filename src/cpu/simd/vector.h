@@ -99,6 +99,7 @@ void add_pool(Kernels& table);
 void add_pointwise(Kernels& table);
 void add_resample(Kernels& table);
 void add_copy(Kernels& table);
+void add_cast(Kernels& table);
 void add_reduce(Kernels& table);
 void add_byte_product(Kernels& table);
 void add_byte_lines(Kernels& table);
