@@ -13,6 +13,12 @@
 namespace anysize {
 namespace {
 
+bool is_batch(Expr length) {
+  const ExprNode* node = length.node();
+  return node != nullptr && node->kind == ExprKind::symbol &&
+         node->pool->symbols()[node->constant].noun == "batch size";
+}
+
 /// Gives output 0 the elements of input 0 under another shape. A weight is shared, not copied.
 void set_reshaped(Inference& node, Dims dims) {
   Fact fact = node.input(0);
@@ -128,7 +134,9 @@ void Squeeze::infer(Inference& node) const {
   Dims shape;
   for (int64_t axis = 0; axis < ssize(input); ++axis) {
     const Expr length = input[axis];
-    if (count == 0 ? always(equal(length, 1)) : std::find(axes->begin(), axes->end(), axis) != axes->end()) {
+    // With no axes named, one rank must serve every run: a free batch is most often 1, and any other free axis is not.
+    const bool is_one = always(equal(length, 1)) || is_batch(length);
+    if (count == 0 ? is_one : std::find(axes->begin(), axes->end(), axis) != axes->end()) {
       node.require(equal(length, 1), "removes an axis whose {size} is {}", {length});
       continue;
     }

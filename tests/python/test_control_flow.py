@@ -82,6 +82,16 @@ def test_a_squeeze_that_depends_on_the_batch_takes_a_batch_of_one():
         engine.run(random(2, 3, 4, 5))
 
 
+def test_a_squeeze_without_axes_takes_a_batch_of_one():
+    model = make_model([node("Squeeze", "x", "y")], {"x": ["N", 1, "H", "W"]}, ["y"])
+    engine = anysize.load(model.SerializeToString())
+    np.testing.assert_array_equal(engine.run(random(1, 1, 4, 5))["y"], random(1, 1, 4, 5)[0, 0])
+    with pytest.raises(anysize.ShapeError, match="removes an axis whose batch size is 2"):
+        engine.run(random(2, 1, 4, 5))
+    with pytest.raises(anysize.ShapeError, match="a height of 1 would change its output's rank"):
+        engine.run(random(1, 1, 1, 5))
+
+
 def test_a_branch_that_cannot_run_is_reported_when_the_data_reaches_it():
     choice = branches([node("Relu", "x", "a")], [node("Transpose", "x", "b", name="wrong", perm=[0, 1])])
     engine = load(
