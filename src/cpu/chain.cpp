@@ -186,11 +186,9 @@ class Chain final : public Kernel {
       Carver carver(scratch + thread * per_thread.used());
       std::byte* own_scratch = carve_rings(calls, schedule, carver);
       const Range mine = Range{0, output.batch * height}.part(stretch, stretches, multiple);
-      for (int64_t image = mine.begin / height; image * height < mine.end; ++image) {
-        const Range rows = {std::max<int64_t>(mine.begin - image * height, 0),
-                            std::min(mine.end - image * height, output.height)};
-        run_stretch(calls, image, rows, schedule.band, own_scratch);
-      }
+      mine.for_each_line(height, [&](int64_t image, Range rows) {
+        run_stretch(calls, image, {rows.begin, std::min(rows.end, output.height)}, schedule.band, own_scratch);
+      });
     });
   }
 
@@ -225,7 +223,9 @@ bool should_extend(const Step& earlier, const std::vector<LayerStep>& steps, con
   std::vector<Link> links = chain->links();
   for (const LayerStep& step : steps) {
     links.push_back({step.layer, step.layer->traits()});
-    if (!links.back().traits.can_follow || step.side.buffer == earlier.outputs[0].buffer) return false;
+    const Layer::Traits& traits = links.back().traits;
+    const bool skips_rows = traits.rows.extent() < traits.rows.stride;
+    if (!traits.can_follow || skips_rows || step.side.buffer == earlier.outputs[0].buffer) return false;
   }
 
   const auto typical = [&](Expr length) { return static_cast<double>(lowering.typical(length)); };

@@ -34,9 +34,9 @@ class Copy final : public Kernel {
     const int64_t piece = round_up(ceil_div(4096, nest[1 - cut].length), 16);
     const int64_t pieces = sheets >= 64 ? 1 : ceil_div(nest[cut].length, piece);
     machine_.split(sheets * pieces, static_cast<double>(nest.trips(0)) / 3, [&](Range units, int /*thread*/) {
-      for (int64_t sheet = units.begin / pieces; sheet * pieces < units.end; ++sheet) {
-        const int64_t first = std::max<int64_t>(units.begin - sheet * pieces, 0) * piece;
-        const int64_t end = units.end >= (sheet + 1) * pieces ? nest[cut].length : (units.end - sheet * pieces) * piece;
+      units.for_each_line(pieces, [&](int64_t sheet, Range mine) {
+        const int64_t first = mine.begin * piece;
+        const int64_t end = mine.end == pieces ? nest[cut].length : mine.end * piece;
         std::array<Nest::Loop, 2> loops = {nest[0], nest[1]};
         loops[cut].length = end - first;
         const auto offsets = nest.offsets(2, sheet);
@@ -44,7 +44,7 @@ class Copy final : public Kernel {
           return array.as<std::byte>() + (offsets[which] + first * loops[cut].strides[which]) * bytes;
         };
         copy_sheet(loops[0], loops[1], transposes, bytes, at(source, from), at(target, to));
-      }
+      });
     });
   }
 

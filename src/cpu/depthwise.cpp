@@ -24,8 +24,7 @@ class DepthwiseConv final : public Layer {
   Traits traits() const override {
     return {.rows = window_.y,
             .cycles = 1.5 * static_cast<double>(weights_.size()) / static_cast<double>(simd().lanes),
-            .weight_bytes = static_cast<int64_t>(weights_.bytes()),
-            .can_follow = window_.y.extent() >= window_.y.stride};
+            .weight_bytes = static_cast<int64_t>(weights_.bytes())};
   }
 
   int64_t row_scratch_bytes(const LayerCall& /*call*/) const override {

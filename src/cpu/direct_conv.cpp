@@ -263,8 +263,6 @@ class DirectConv final : public PixelProduct {
   Traits traits() const override {
     Traits traits = traits_for(static_cast<int64_t>(filter_.weights.bytes()));
     traits.rows = window_.y;
-    // Rows that the stride skips would be computed for nothing, which a chain cannot tell.
-    traits.can_follow = window_.y.extent() >= window_.y.stride;
     return traits;
   }
 

@@ -16,12 +16,10 @@ void Layer::run(const LayerCall& call, std::byte* scratch) const {
   const int64_t tasks = machine_.task_count(all.size(), own.cycles * static_cast<double>(output.pixel_count()));
   const int64_t per_thread = row_scratch_bytes(call);
   machine_.for_each_flushed(tasks, [&](int64_t task, int thread) {
-    const Range mine = all.part(task, tasks);
-    for (int64_t image = mine.begin / bands; image * bands < mine.end; ++image) {
-      const Range rows = {std::max<int64_t>(mine.begin - image * bands, 0) * own.row_multiple,
-                          std::min((mine.end - image * bands) * own.row_multiple, output.height)};
+    all.part(task, tasks).for_each_line(bands, [&](int64_t image, Range mine) {
+      const Range rows = {mine.begin * own.row_multiple, std::min(mine.end * own.row_multiple, output.height)};
       run_rows(call, image, rows, scratch + thread * per_thread);
-    }
+    });
   });
 }
 

@@ -25,6 +25,14 @@ struct Range {
     const auto cut = [&](int64_t i) { return std::min(end, begin + ceil_div(units * i, parts) * unit); };
     return {cut(index), cut(index + 1)};
   }
+
+  /// Takes this as a stretch of lines of `length` laid end to end, and calls `visit(line, range within it)`.
+  template <class Visit>
+  void for_each_line(int64_t length, const Visit& visit) const {
+    for (int64_t line = begin / length; line * length < end; ++line) {
+      visit(line, Range{std::max<int64_t>(begin - line * length, 0), std::min(end - line * length, length)});
+    }
+  }
 };
 
 /// Treats denormal numbers as zero on this thread while it lives. They cost a hundred cycles each on some processors.
@@ -49,6 +57,15 @@ class Carver {
     std::byte* piece = block_ != nullptr ? block_ + used_ : nullptr;
     used_ = checked_add(used_, checked_add(checked_multiply(count, sizeof(T)), 63) / 64 * 64);
     return reinterpret_cast<T*>(piece);
+  }
+
+  /// Where what `carve` takes comes next, once for each thread: that thread's piece. The carver stays as it was.
+  template <class Carve>
+  auto for_thread(int64_t thread, const Carve& carve) const {
+    Carver one;
+    carve(one);
+    Carver own(block_ + used_ + thread * one.used());
+    return carve(own);
   }
 
   int64_t used() const { return used_; }

@@ -20,8 +20,7 @@ class PoolLayer final : public Layer {
   Traits traits() const override {
     return {.rows = window_.y,
             .cycles = 2 * static_cast<double>(window_.y.kernel) * static_cast<double>(window_.x.kernel) *
-                      static_cast<double>(vectors_),
-            .can_follow = window_.y.extent() >= window_.y.stride};
+                      static_cast<double>(vectors_)};
   }
 
   int64_t row_scratch_bytes(const LayerCall& call) const override {

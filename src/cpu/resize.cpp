@@ -40,14 +40,9 @@ class ResizeKernel final : public Kernel {
     const int64_t pictures = output.batch * (planar_ ? output.channels : 1);
     const double cycles = static_cast<double>(output.pixel_count() * output.channels) / 2;
     machine_.split(pictures * output.height, cycles, [&](Range rows, int thread) {
-      Carver own = carver;
-      Ring ring = carve_ring(geometry, own);
-      for (int earlier = 0; earlier < thread; ++earlier) ring = carve_ring(geometry, own);
-      for (int64_t picture = rows.begin / output.height; picture * output.height < rows.end; ++picture) {
-        const int64_t first = picture * output.height;
-        resize_rows(geometry, tables, ring, picture,
-                    {std::max<int64_t>(rows.begin - first, 0), std::min(rows.end - first, output.height)});
-      }
+      const Ring ring = carver.for_thread(thread, [&](Carver& own) { return carve_ring(geometry, own); });
+      rows.for_each_line(output.height,
+                         [&](int64_t picture, Range mine) { resize_rows(geometry, tables, ring, picture, mine); });
     });
   }
 
@@ -183,7 +178,7 @@ class ResizeKernel final : public Kernel {
 
 /// Whether the result is bound for the caller, in planes, with nothing but elementwise work on the way.
 bool leaves_the_model(ValueId value, const Lowering& lowering) {
-  for (; !lowering.uses().is_output(value);) {
+  while (!lowering.uses().is_output(value)) {
     const int reader = lowering.uses().sole_consumer(value);
     if (reader < 0) return false;
     const Node& node = lowering.module().graph.nodes[reader];

@@ -276,9 +276,7 @@ class WinogradConv final : public Layer {
     });
     const int64_t blocks = ceil_div(tiles.size(), block_);
     machine().for_each_flushed(panels_.count() * blocks, [&](int64_t task, int thread) {
-      Carver own = carver;
-      Transformed products = carve_products(own);
-      for (int earlier = 0; earlier < thread; ++earlier) products = carve_products(own);
+      const Transformed products = carver.for_thread(thread, [&](Carver& own) { return carve_products(own); });
       const Range block = tiles.part(task % blocks, blocks, tile_rows);
       multiply_positions(from(block.begin), block.size(), task / blocks, (task + 1) / blocks % panels_.count(),
                          products);
