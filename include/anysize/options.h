@@ -3,20 +3,12 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "anysize/match.h"
 #include "anysize/tensor.h"
 
 namespace anysize {
-
-/// Whose arithmetic to follow where the libraries disagree, as they do about Resize.
-enum class Match { onnxruntime, onnx, pytorch };
-
-std::string_view name_of(Match match);
-
-/// The inverse of `name_of`. Throws an Error that lists the names.
-Match parse_match(std::string_view name);
 
 /// The shapes that one input will have: each axis between `min` and `max`, most often near `opt`.
 struct ShapeRange {

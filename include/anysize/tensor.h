@@ -46,7 +46,7 @@ constexpr DType dtype_of() {
 
 using Shape = std::vector<std::int64_t>;
 
-/// A dense, row-major array in host memory. Copies share their elements.
+/// A dense, row-major array, in host memory unless it says otherwise. Copies share their elements.
 class Tensor {
  public:
   /// No tensor at all; converts to false.
@@ -58,6 +58,9 @@ class Tensor {
   /// A tensor over memory that belongs to someone else. `owner`, if given, lives as long as any copy does.
   static Tensor borrow(DType dtype, Shape shape, void* data, const std::shared_ptr<void>& owner = {});
 
+  /// The same, over the memory of CUDA device number `gpu`.
+  static Tensor borrow_on_gpu(int gpu, DType dtype, Shape shape, void* data, const std::shared_ptr<void>& owner = {});
+
   explicit operator bool() const { return size_ >= 0; }
 
   DType dtype() const { return dtype_; }
@@ -65,10 +68,13 @@ class Tensor {
   std::int64_t size() const { return size_; }
   std::size_t bytes() const { return size_ < 0 ? 0 : static_cast<std::size_t>(size_) * size_of(dtype_); }
 
+  /// The CUDA device that holds the elements, or -1 for the host.
+  int gpu() const { return gpu_; }
+
   void* data() { return data_.get(); }
   const void* data() const { return data_.get(); }
 
-  /// The elements. Throws unless `T` is their type.
+  /// The elements. Throws unless `T` is their type and the host holds them.
   template <class T>
   std::span<T> values() {
     expect(dtype_of<T>());
@@ -87,6 +93,7 @@ class Tensor {
   void expect(DType dtype) const;
 
   DType dtype_ = DType::float32;
+  int gpu_ = -1;
   Shape shape_;
   std::int64_t size_ = -1;
   std::shared_ptr<void> data_;

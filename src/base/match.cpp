@@ -1,4 +1,4 @@
-#include "anysize/options.h"
+#include "anysize/match.h"
 
 #include "base/fail.h"
 

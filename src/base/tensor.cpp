@@ -41,15 +41,22 @@ Tensor Tensor::borrow(DType dtype, Shape shape, void* data, const std::shared_pt
   return tensor;
 }
 
+Tensor Tensor::borrow_on_gpu(int gpu, DType dtype, Shape shape, void* data, const std::shared_ptr<void>& owner) {
+  Tensor tensor = borrow(dtype, std::move(shape), data, owner);
+  tensor.gpu_ = gpu;
+  return tensor;
+}
+
 Tensor Tensor::reshaped(Shape shape) const {
   if (element_count(shape) != size_) {
     fail<ShapeError>("a tensor of {} cannot be reshaped to {}", describe_shape(shape_), describe_shape(shape));
   }
-  return borrow(dtype_, std::move(shape), data_.get(), data_);
+  return borrow_on_gpu(gpu_, dtype_, std::move(shape), data_.get(), data_);
 }
 
 void Tensor::expect(DType dtype) const {
   if (!*this) fail<Error>("the elements of a tensor that is absent were asked for");
+  if (gpu_ >= 0) fail<Error>("the elements of a tensor on cuda:{} were asked for on the host", gpu_);
   if (dtype != dtype_) fail<Error>("a tensor of {} was read as {}", name_of(dtype_), name_of(dtype));
 }
 

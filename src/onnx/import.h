@@ -4,7 +4,7 @@
 // over what they capture, and old operator forms get today's inputs.
 #pragma once
 
-#include "anysize/options.h"
+#include "anysize/match.h"
 #include "graph/graph.h"
 #include "onnx/proto.h"
 

@@ -10,7 +10,7 @@
 
 #include <cstdint>
 
-#include "anysize/options.h"
+#include "anysize/match.h"
 
 namespace anysize {
 

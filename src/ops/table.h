@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "anysize/options.h"
+#include "anysize/match.h"
 #include "graph/attributes.h"
 #include "graph/op.h"
 

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.data import ROOT
 
-LAYERS = ["base", "shape", "graph", "ops", "onnx", "passes", "runtime", "cpu", "diagnose", "api"]
-OPEN_TO_ALL = {"anysize/diagnose.h", "anysize/error.h", "anysize/options.h", "anysize/tensor.h"}
+LAYERS = ["base", "shape", "graph", "ops", "onnx", "passes", "runtime", "cpu", "cuda", "diagnose", "image", "api"]
+OPEN_TO_ALL = {"anysize/diagnose.h", "anysize/error.h", "anysize/match.h", "anysize/options.h", "anysize/tensor.h"}
 
 
 def includes(folder):
