@@ -64,6 +64,7 @@ struct CheckFlags {
   std::vector<std::string> shapes;
   std::string target;
   std::string match;
+  std::string html;
   bool json = false;
 };
 

@@ -47,6 +47,7 @@ void add_check(CLI::App& app, int& exit_code) {
       ->type_name("NAME");
   command->add_option("--match", flags->match, "Whose Resize arithmetic to follow")->type_name("NAME");
   command->add_flag("--json", flags->json, "Print the report as JSON");
+  command->add_option("--html", flags->html, "Also write the report as one page, with the graph")->type_name("FILE");
 }
 
 void add_unfreeze(CLI::App& app, int& exit_code) {

@@ -15,6 +15,7 @@ add_layer(passes anysize_onnx)
 add_layer(runtime anysize_passes)
 add_layer(cpu anysize_runtime hwy::hwy)
 add_layer(diagnose anysize_cpu nlohmann_json::nlohmann_json)
+add_layer(image anysize_cpu JPEG::JPEG PNG::PNG)
 
 # The vector kernels are compiled once for each instruction set. Highway turns a set on by pragma, for the kernels
 # alone, so none of its instructions can leak into an inline function that other files share.
@@ -38,6 +39,6 @@ endif()
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
 add_library(anysize STATIC ${api_sources})
 add_library(anysize::anysize ALIAS anysize)
-target_link_libraries(anysize PRIVATE anysize_diagnose)
+target_link_libraries(anysize PRIVATE anysize_diagnose anysize_image)
 target_include_directories(anysize PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_definitions(anysize PRIVATE ANYSIZE_VERSION="${PROJECT_VERSION}")
