@@ -15,6 +15,7 @@ add_layer(passes anysize_onnx)
 add_layer(runtime anysize_passes)
 add_layer(cpu anysize_runtime hwy::hwy)
 add_layer(diagnose anysize_cpu nlohmann_json::nlohmann_json)
+include(diagnose/page/embed.cmake)
 add_layer(image anysize_cpu JPEG::JPEG PNG::PNG)
 
 # The vector kernels are compiled once for each instruction set. Highway turns a set on by pragma, for the kernels
