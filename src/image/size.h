@@ -1,0 +1,32 @@
+// The size of a picture, and the limits on it.
+#pragma once
+
+#include <string>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+
+namespace anysize::image {
+
+inline constexpr int64_t longest_side = int64_t{1} << 20;
+inline constexpr int64_t most_pixels = int64_t{1} << 28;
+
+struct Size {
+  int64_t height = 0;
+  int64_t width = 0;
+
+  bool operator==(const Size& other) const = default;
+};
+
+/// "480x640"
+inline std::string describe(Size size) { return fmt::format("{}x{}", size.height, size.width); }
+
+/// `subject` starts the message, and the size follows it.
+template <class E>
+void check_limits(Size size, std::string_view subject) {
+  if (size.height > longest_side || size.width > longest_side || size.height * size.width > most_pixels) {
+    fail<E>("{} {}, over the limit of {} pixels, and {} on a side", subject, describe(size), most_pixels, longest_side);
+  }
+}
+
+}  // namespace anysize::image
