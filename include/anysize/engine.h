@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -42,6 +43,11 @@ struct RunOptions {
   std::vector<std::string> outputs;
   /// The caller's memory for some of the outputs. Each must have its output's type and shape.
   Named<Tensor> out;
+  /// The `cudaStream_t` of the tensors that are on a GPU; null is the default stream. If an input is there, so are the
+  /// new outputs, and the run returns as soon as its work is on this stream.
+  void* stream = nullptr;
+  /// Asked between kernels, on the calling thread. True ends the run with an Error, and the engine stays usable.
+  std::function<bool()> should_stop;
 };
 
 /// One kernel launch of a timed run.
@@ -79,6 +85,9 @@ class Engine {
 
   /// The options in force, with every default filled in.
   const Options& options() const;
+
+  /// The nodes that have no kernel on the engine's GPU, and so run on the CPU.
+  const std::vector<std::string>& fallbacks() const;
 
   /// Throws the ShapeError that a run at these shapes would.
   Named<PartialShape> output_shapes(const Named<Shape>& inputs) const;
@@ -119,6 +128,12 @@ class Context {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+/// How many GPUs `device = "cuda:N"` can name. 0 where there is none, no driver, or no CUDA library of ours.
+int usable_gpus();
+
+/// Makes later work on the `cudaStream_t` `waiter` wait for the work that is now on `stream`.
+void order_streams(int gpu, void* stream, void* waiter);
 
 /// The library's version, such as "0.1.0".
 std::string_view version();

@@ -22,7 +22,9 @@ using Profile = std::map<std::string, ShapeRange>;
 
 /// What is left unset takes the value that an engine file was built with, or else the default.
 struct Options {
+  /// "cpu", "cuda" or "cuda:N".
   std::string device = "cpu";
+  /// The arithmetic of float32 models: "fp32", or on a GPU also "tf32" or "fp16".
   std::string precision = "fp32";
   /// 0: as many as this process may use.
   int threads = 0;
@@ -32,6 +34,8 @@ struct Options {
   std::optional<std::vector<Profile>> profiles;
   /// Default: true. Winograd convolution is faster and rounds a little more.
   std::optional<bool> winograd;
+  /// A size whose run needs more bytes than this, as `memory_needed` counts them, is refused. 0: no limit.
+  std::size_t memory_limit = 0;
 };
 
 }  // namespace anysize

@@ -7,7 +7,7 @@
 import importlib
 from types import ModuleType
 
-from anysize._core import Error, ModelError, ShapeError, __version__
+from anysize._core import Error, ModelError, ShapeError, __version__, usable_gpus
 from anysize._diagnose import CheckReport, Edit, Finding, Unfrozen, check, unfreeze
 from anysize._engine import Engine, TensorInfo, load
 from anysize._session import (
@@ -41,6 +41,7 @@ __all__ = [
     "load",
     "set_default_logger_severity",
     "unfreeze",
+    "usable_gpus",
 ]
 
 # These import PyTorch and ONNX, which nothing else needs.

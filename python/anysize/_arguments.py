@@ -41,12 +41,18 @@ def as_model(what: str, value: object) -> tuple[bytes, bool]:
     raise TypeError(f"{what} must be a path or bytes, not {type(value).__name__}{hint}")
 
 
-def as_count(what: str, value: Any) -> int:
+def as_count(what: str, value: Any, most: int = 2**31 - 1) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{what} must be an integer, not {type(value).__name__}")
-    if not 0 <= value < 2**31:
+    if not 0 <= value <= most:
         raise ValueError(f"{what} cannot be {value}")
     return operator.index(value)
+
+
+def as_bytes(what: str, value: Any) -> int:
+    if (amount := as_count(what, value, _LONGEST)) == 0:
+        raise ValueError(f"{what} cannot be 0; leave it out for no limit")
+    return amount
 
 
 def as_shape(what: str, value: Any) -> tuple[int, ...]:

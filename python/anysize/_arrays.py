@@ -7,11 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from anysize import _gpu_arrays
 from anysize._core import DType, Error, ShapeError, view_dlpack
 
 Array: TypeAlias = NDArray[Any]
-# The array of a bfloat16 holds its bits, as uint16.
-NativeArray: TypeAlias = tuple[str, DType, Array]
+# A NumPy array, in which a bfloat16 is its bits as uint16; or GPU memory that offers only DLPack.
+NativeArray: TypeAlias = tuple[str, DType, Any]
 
 _DLPACK_CPU = 1
 _ENGINE_TYPES = {np.dtype(dtype.name): dtype for dtype in DType if dtype is not DType.bfloat16}
@@ -27,15 +28,19 @@ def numpy_type(dtype: DType) -> np.dtype[Any]:
     return found
 
 
-def native_input(name: str, value: object) -> NativeArray:
-    """Copies `value` only if it is strided, unaligned or in the other byte order."""
+def native_input(name: str, value: object, stream: int | None = None) -> NativeArray:
+    """Copies `value` only if it is strided, unaligned or in the other byte order. `stream` is None without a GPU."""
+    if stream is not None and _gpu_arrays.is_on_gpu(value):
+        return name, *_gpu_arrays.view(f"input '{name}'", value, stream)
     dtype, array = _view(f"input '{name}'", value)
     if not _is_dense(array):
         array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
     return name, dtype, array
 
 
-def native_buffer(name: str, value: object) -> NativeArray:
+def native_buffer(name: str, value: object, stream: int | None = None) -> NativeArray:
+    if stream is not None and _gpu_arrays.is_on_gpu(value):
+        return name, *_gpu_arrays.view(f"out['{name}']", value, stream)
     dtype, array = _view(f"out['{name}']", value)
     if not array.flags.writeable:
         raise ValueError(f"out['{name}'] is read-only")
@@ -44,7 +49,9 @@ def native_buffer(name: str, value: object) -> NativeArray:
     return name, dtype, array
 
 
-def from_native(dtype: DType, array: Array) -> Array:
+def from_native(dtype: DType, array: Any, stream: int = 0) -> Any:
+    if not isinstance(array, np.ndarray):
+        return _gpu_arrays.GpuArray(array, stream)
     return array.view(numpy_type(dtype)) if dtype is DType.bfloat16 else array
 
 
@@ -75,7 +82,7 @@ def _view_foreign(what: str, value: Any) -> tuple[Array, bool]:
             "or a tensor that supports DLPack"
         )
     if value.__dlpack_device__()[0] != _DLPACK_CPU:
-        raise TypeError(f"{what} is a {kind} on another device; move it to the CPU")
+        raise TypeError(f"{what} is a {kind} on another device than the engine; move it to the CPU")
     try:
         return view_dlpack(value)
     except TypeError:

@@ -11,7 +11,19 @@ from typing import Any
 import numpy as np
 
 from anysize import _core, _diagnose
-from anysize._arguments import Model, Path, Profile, Shape, as_count, as_model, as_path, as_profiles, as_shape, expect
+from anysize._arguments import (
+    Model,
+    Path,
+    Profile,
+    Shape,
+    as_bytes,
+    as_count,
+    as_model,
+    as_path,
+    as_profiles,
+    as_shape,
+    expect,
+)
 from anysize._arrays import Array, NativeArray, from_native, native_buffer, native_input, numpy_type
 
 
@@ -32,6 +44,7 @@ class Engine:
             raise TypeError("an Engine comes from anysize.load(model)")
         self._native = native
         self._threads_asked = threads_asked
+        self._is_on_cpu = native.device() == "cpu"
         self._inputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.inputs()]
         self._outputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.outputs()]
 
@@ -61,11 +74,22 @@ class Engine:
     def threads(self) -> int:
         return self._native.threads()
 
+    @property
+    def precision(self) -> str:
+        return self._native.precision()
+
+    @property
+    def fallbacks(self) -> list[str]:
+        """The nodes that have no kernel on the engine's GPU, and so run on the CPU."""
+        return self._native.fallbacks()
+
     def run(
         self,
         inputs: Mapping[str, Any] | Any,
         outputs: Sequence[str] | None = None,
         out: Mapping[str, Any] | None = None,
+        *,
+        stream: int = 0,
     ) -> dict[str, Array]:
         """Runs the model and returns its outputs by name. Other threads run meanwhile.
 
@@ -73,20 +97,24 @@ class Engine:
             inputs: NumPy arrays or DLPack tensors by name, or just the array for a model with one input.
             outputs: The outputs to compute, in the order to return them. By default all, in the model's order.
             out: Arrays to write some of the outputs into. Each must have its output's type and shape.
+            stream: The handle of the CUDA stream for tensors on a GPU; by default the default stream. If an input is
+                there, so are the outputs, as objects for `from_dlpack`, and the run does not wait for them.
         """
-        arrays = [native_input(name, value) for name, value in self._by_name(inputs, "array")]
+        stream = expect("stream", stream, int)
+        gpu_stream = None if self._is_on_cpu else stream
+        arrays = [native_input(name, value, gpu_stream) for name, value in self._by_name(inputs, "array")]
         if out is None:
             out = {}
         elif not isinstance(out, Mapping):
             raise TypeError(f"out must be a dict from an output's name to an array, not {type(out).__name__}")
-        buffers = [native_buffer(expect("a name in out", name, str), value) for name, value in out.items()]
+        buffers = [native_buffer(expect("a name in out", name, str), value, gpu_stream) for name, value in out.items()]
         if buffers:
             arrays = _apart_from(buffers, arrays)
 
-        results = self._native.run(arrays, _output_names(outputs), buffers)
+        results = self._native.run(arrays, _output_names(outputs), buffers, stream)
         # Our view of the caller's buffer keeps it alive, which the engine's does not.
-        kept = {name: out[name] if isinstance(out[name], np.ndarray) else from_native(t, a) for name, t, a in buffers}
-        return {name: kept[name] if name in kept else from_native(dtype, array) for name, dtype, array in results}
+        kept = {n: out[n] if isinstance(out[n], np.ndarray) else from_native(t, a, stream) for n, t, a in buffers}
+        return {name: kept[name] if name in kept else from_native(t, array, stream) for name, t, array in results}
 
     def output_shapes(self, shapes: Mapping[str, Shape] | Shape) -> dict[str, tuple[int | None, ...]]:
         """The outputs' shapes for inputs of these shapes, with None for a length that the data decides.
@@ -113,7 +141,8 @@ class Engine:
             file = pathlib.Path(folder, "pickled.engine")
             self.save(file)
             content = file.read_bytes()
-        return functools.partial(load, precision=self._native.precision()), (content, self.device, self._threads_asked)
+        reload = functools.partial(load, precision=self.precision, memory_limit=self._native.memory_limit() or None)
+        return reload, (content, self.device, self._threads_asked)
 
     def __repr__(self) -> str:
         def listed(infos: list[TensorInfo]) -> str:
@@ -143,6 +172,7 @@ def load(
     profiles: Sequence[Profile] | Profile | None = None,
     winograd: bool | None = None,
     unfreeze: bool = False,
+    memory_limit: int | None = None,
 ) -> Engine:
     """Compiles an ONNX model or an engine file, given as a path or as its bytes.
 
@@ -150,13 +180,14 @@ def load(
 
     Args:
         model: The file, or its content.
-        device: Where to run.
+        device: "cpu", "cuda" or "cuda:N".
         threads: How many one run uses. By default, as many as this process may use.
-        precision: The arithmetic of float32 models.
+        precision: The arithmetic of float32 models: "fp32", or on a GPU also "tf32" or "fp16".
         match: Whose Resize arithmetic to follow: "onnxruntime" (the default), "onnx" or "pytorch".
         profiles: Dicts from an input's name to its (min, opt, max) shapes. A run must then fit one of them.
         winograd: False makes every convolution direct, which is slower and rounds a little less.
         unfreeze: Makes a fixed-size model dynamic first, as `anysize.unfreeze` does, and warns of each guess.
+        memory_limit: A size whose run needs more bytes than this, as `memory_needed` counts them, is refused.
     """
     options = _core.Options(
         expect("device", device, str),
@@ -165,6 +196,7 @@ def load(
         None if match is None else expect("match", match, str),
         None if profiles is None else as_profiles(profiles),
         None if winograd is None else expect("winograd", winograd, bool),
+        0 if memory_limit is None else as_bytes("memory_limit", memory_limit),
     )
     if expect("unfreeze", unfreeze, bool):
         repair = _diagnose.unfreeze(model, match=match)
@@ -188,7 +220,9 @@ def _output_names(outputs: object) -> list[str]:
 
 def _apart_from(buffers: list[NativeArray], inputs: list[NativeArray]) -> list[NativeArray]:
     """Copies the inputs that a run would overwrite while it still reads them."""
-    return [
-        (name, dtype, array.copy() if any(np.may_share_memory(array, buffer) for _, _, buffer in buffers) else array)
-        for name, dtype, array in inputs
-    ]
+    written = [buffer for _, _, buffer in buffers if isinstance(buffer, np.ndarray)]
+
+    def is_at_risk(array: object) -> bool:
+        return isinstance(array, np.ndarray) and any(np.may_share_memory(array, buffer) for buffer in written)
+
+    return [(name, dtype, array.copy() if is_at_risk(array) else array) for name, dtype, array in inputs]

@@ -1,7 +1,9 @@
 #include <nanobind/stl/pair.h>
 
+#include <array>
 #include <vector>
 
+#include "anysize/engine.h"
 #include "bindings.h"
 
 namespace anysize::python {
@@ -27,6 +29,26 @@ Code numpy_code(DType dtype) {
   }
 }
 
+nb::dlpack::dtype dlpack_type(DType dtype) {
+  return dlpack_type(dtype == DType::bfloat16 ? Code::Bfloat : numpy_code(dtype), size_of(dtype));
+}
+
+constexpr std::array all_dtypes = {DType::float32, DType::float64, DType::float16, DType::bfloat16, DType::boolean,
+                                   DType::uint8,   DType::uint16,  DType::uint32,  DType::uint64,   DType::int8,
+                                   DType::int16,   DType::int32,   DType::int64};
+
+/// Takes over a DLPack capsule of dense GPU memory.
+std::pair<DType, nb::object> view_on_gpu(const nb::ndarray<nb::ro, nb::c_contig, nb::device::cuda>& array) {
+  for (const DType dtype : all_dtypes) {
+    if (array.dtype() != dlpack_type(dtype)) continue;
+    const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+    const auto owner = std::make_shared<std::decay_t<decltype(array)>>(array);
+    return {dtype,
+            to_array(Tensor::borrow_on_gpu(array.device_id(), dtype, shape, const_cast<void*>(array.data()), owner))};
+  }
+  throw nb::type_error("its elements are not real numbers or booleans");
+}
+
 /// A NumPy view of another library's array, and whether its uint16 elements are really bfloat16.
 template <class... Access>
 std::pair<nb::object, bool> view_dlpack(const nb::ndarray<nb::device::cpu, Access...>& array) {
@@ -44,13 +66,20 @@ std::pair<nb::object, bool> view_dlpack(const nb::ndarray<nb::device::cpu, Acces
 Tensor borrow_tensor(DType dtype, const DenseArray& array) {
   if (array.itemsize() != size_of(dtype)) throw nb::type_error("an array's elements are not of the stated type");
   const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
-  return Tensor::borrow(dtype, shape, const_cast<void*>(array.data()));
+  void* data = const_cast<void*>(array.data());
+  return array.device_type() == nb::device::cuda::value ? Tensor::borrow_on_gpu(array.device_id(), dtype, shape, data)
+                                                        : Tensor::borrow(dtype, shape, data);
 }
 
-nb::object to_numpy(const Tensor& tensor) {
+nb::object to_array(const Tensor& tensor) {
   auto* held = new Tensor(tensor);
   const nb::capsule owner(held, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  if (tensor.gpu() >= 0) {
+    return nb::ndarray<nb::array_api>(held->data(), shape.size(), shape.data(), owner, nullptr,
+                                      dlpack_type(tensor.dtype()), nb::device::cuda::value, tensor.gpu())
+        .cast(nb::rv_policy::reference);
+  }
   // An empty tensor may have no memory, and NumPy wants an address all the same.
   void* data = held->data() ? held->data() : held;
   nb::ndarray<nb::numpy> array(data, shape.size(), shape.data(), owner, nullptr,
@@ -60,11 +89,13 @@ nb::object to_numpy(const Tensor& tensor) {
 
 void bind_arrays(nb::module_& module) {
   nb::enum_<DType> dtypes(module, "DType");
-  for (const DType dtype :
-       {DType::float32, DType::float64, DType::float16, DType::bfloat16, DType::boolean, DType::uint8, DType::uint16,
-        DType::uint32, DType::uint64, DType::int8, DType::int16, DType::int32, DType::int64}) {
+  for (const DType dtype : all_dtypes) {
     dtypes.value(std::string(name_of(dtype)).c_str(), dtype);
   }
+  module.def("view_on_gpu", view_on_gpu, nb::arg("capsule").noconvert());
+  module.def("order_streams", [](int gpu, std::uintptr_t stream, std::uintptr_t waiter) {
+    order_streams(gpu, reinterpret_cast<void*>(stream), reinterpret_cast<void*>(waiter));
+  });
   module.def("view_dlpack", view_dlpack<>, nb::arg("array").noconvert());
   module.def("view_dlpack", view_dlpack<nb::ro>, nb::arg("array").noconvert());
 }

@@ -11,13 +11,13 @@ namespace anysize::python {
 namespace nb = nanobind;
 
 /// NumPy cannot hand over bfloat16, so an array travels with its true type, and bfloat16 travels as uint16.
-using DenseArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using DenseArray = nb::ndarray<nb::ro, nb::c_contig>;
 
 /// A tensor over the array's memory. The array must outlive it.
 Tensor borrow_tensor(DType dtype, const DenseArray& array);
 
-/// An array over the tensor's memory, which it keeps alive.
-nb::object to_numpy(const Tensor& tensor);
+/// An array over the tensor's memory, which it keeps alive: NumPy's, or on a GPU one that offers only DLPack.
+nb::object to_array(const Tensor& tensor);
 
 /// A str, also from a name in a model that is not UTF-8.
 nb::object to_str(std::string_view text);

@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
+#include "signal_watch.h"
 
 namespace anysize::python {
 namespace {
@@ -29,8 +30,9 @@ std::vector<Profile> to_profiles(const ProfileTuples& tuples) {
 
 Options make_options(const std::string& device, const std::string& precision, int threads,
                      const std::optional<std::string>& match, const std::optional<ProfileTuples>& profiles,
-                     std::optional<bool> winograd) {
-  Options options{.device = device, .precision = precision, .threads = threads, .winograd = winograd};
+                     std::optional<bool> winograd, std::size_t memory_limit) {
+  Options options{
+      .device = device, .precision = precision, .threads = threads, .winograd = winograd, .memory_limit = memory_limit};
   if (match) options.match = parse_match(*match);
   if (profiles) options.profiles = to_profiles(*profiles);
   return options;
@@ -72,18 +74,22 @@ Named<Tensor> borrow_all(const NamedArrays& arrays) {
   return tensors;
 }
 
-nb::list run(const Engine& engine, const NamedArrays& inputs, std::vector<std::string> outputs,
-             const NamedArrays& out) {
+nb::list run(const Engine& engine, const NamedArrays& inputs, std::vector<std::string> outputs, const NamedArrays& out,
+             std::uintptr_t stream) {
   const Named<Tensor> tensors = borrow_all(inputs);
-  const RunOptions options{std::move(outputs), borrow_all(out)};
+  SignalWatch signals;
+  const RunOptions options{std::move(outputs), borrow_all(out), reinterpret_cast<void*>(stream), std::ref(signals)};
   Named<Tensor> results;
-  {
+  try {
     const nb::gil_scoped_release released;
     results = engine.run(tensors, options);
+  } catch (const Error&) {
+    signals.rethrow();
+    throw;
   }
   nb::list arrays;
   for (const auto& [name, tensor] : results) {
-    arrays.append(nb::make_tuple(to_str(name), tensor.dtype(), to_numpy(tensor)));
+    arrays.append(nb::make_tuple(to_str(name), tensor.dtype(), to_array(tensor)));
   }
   return arrays;
 }
@@ -92,9 +98,10 @@ nb::list run(const Engine& engine, const NamedArrays& inputs, std::vector<std::s
 
 void bind_engine(nb::module_& module) {
   using namespace nb::literals;
+  module.def("usable_gpus", usable_gpus, WithoutGil());
   nb::class_<Options>(module, "Options")
       .def(nb::new_(&make_options), "device"_a, "precision"_a, "threads"_a, "match"_a.none(), "profiles"_a.none(),
-           "winograd"_a.none());
+           "winograd"_a.none(), "memory_limit"_a);
 
   nb::class_<Engine>(module, "Engine")
       .def_static("load_file", load_file)
@@ -104,6 +111,13 @@ void bind_engine(nb::module_& module) {
       .def("outputs", [](const Engine& engine) { return describe(engine.outputs()); })
       .def("producer", [](const Engine& engine) { return to_str(engine.producer()); })
       .def("metadata", metadata)
+      .def("fallbacks",
+           [](const Engine& engine) {
+             nb::list nodes;
+             for (const std::string& node : engine.fallbacks()) nodes.append(to_str(node));
+             return nodes;
+           })
+      .def("memory_limit", [](const Engine& engine) { return engine.options().memory_limit; })
       .def("precision", [](const Engine& engine) { return engine.options().precision; })
       .def("device", [](const Engine& engine) { return engine.options().device; })
       .def("threads", [](const Engine& engine) { return engine.options().threads; })

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <mutex>
 
+#include "api/devices.h"
 #include "base/fail.h"
 #include "base/indexing.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
-#include "cpu/backend.h"
 #include "onnx/proto.h"
 #include "runtime/compiled_model.h"
 #include "runtime/model_source.h"
@@ -19,10 +19,6 @@ constexpr int most_threads = 1024;
 
 /// `options`, checked, with what they leave unset taken from the engine file and then from the defaults.
 Options resolve(Options options, const Options& stored) {
-  if (options.device != "cpu")
-    fail<Error>("device is '{}', but this build of anysize runs only on 'cpu'", options.device);
-  if (options.precision != "fp32")
-    fail<Error>("precision is '{}', but the CPU computes only in 'fp32'", options.precision);
   if (options.threads < 0 || options.threads > most_threads) {
     fail<Error>("threads is {}; it must be from 1 to {}, or 0 for all that this process may use", options.threads,
                 most_threads);
@@ -70,7 +66,7 @@ void check_no_overlap(const std::string& name, const Tensor& into, const Named<T
   for (const auto& [other_name, other] : others) {
     const bool overlaps =
         std::max(start(into), start(other)) < std::min(start(into) + into.bytes(), start(other) + other.bytes());
-    if (overlaps && &other != &into)
+    if (overlaps && other.gpu() == into.gpu() && &other != &into)
       fail<Error>("the memory given for output '{}' overlaps that of '{}'", name, other_name);
   }
 }
@@ -94,7 +90,8 @@ std::vector<OutputRequest> requests_for(const CompiledModel& model, const Named<
 Named<Tensor> run_named(const CompiledModel& model, Execution& execution, const Named<Tensor>& inputs,
                         const RunOptions& options) {
   const std::vector<Tensor> outputs =
-      execution.run(in_model_order(model.signature(), inputs), requests_for(model, inputs, options));
+      execution.run(in_model_order(model.signature(), inputs), requests_for(model, inputs, options), {},
+                    {options.stream, options.should_stop});
   Named<Tensor> named;
   for (const std::string& name : options.outputs) named.emplace_back(name, outputs[index_of_output(model, name)]);
   for (std::size_t i = 0; options.outputs.empty() && i < outputs.size(); ++i)
@@ -116,8 +113,7 @@ struct Engine::State {
   State(ModelSource file, const Options& given)
       : source(std::move(file)),
         options(resolve(given, source.stored_options())),
-        model(source.read(*options.match).graph, cpu::make_backend({options.threads, *options.winograd}),
-              *options.profiles),
+        model(source.read(*options.match).graph, make_backend(options), *options.profiles),
         inputs(describe_all(model.signature().inputs())),
         outputs(describe_all(model.outputs())) {}
 
@@ -134,7 +130,7 @@ struct Engine::State {
 
   std::unique_ptr<Execution> take_execution() {
     const std::lock_guard lock(mutex);
-    if (idle.empty()) return std::make_unique<Execution>(model);
+    if (idle.empty()) return std::make_unique<Execution>(model, options.memory_limit);
     auto execution = std::move(idle.back());
     idle.pop_back();
     return execution;
@@ -166,10 +162,12 @@ const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs;
 const std::string& Engine::producer() const { return state_->source.proto().producer_name; }
 const Named<std::string>& Engine::metadata() const { return state_->source.proto().metadata; }
 const Options& Engine::options() const { return state_->options; }
+const std::vector<std::string>& Engine::fallbacks() const { return state_->model.plan().fallbacks; }
 
 Named<PartialShape> Engine::output_shapes(const Named<Shape>& inputs) const {
   return state_->with_execution([&](Execution& execution) {
     execution.bind(in_model_order(state_->model.signature(), inputs));
+    execution.check_memory();
     Named<PartialShape> shapes;
     for (const OutputSpec& output : state_->model.outputs()) {
       PartialShape& shape = shapes.emplace_back(output.name, PartialShape()).second;
@@ -195,6 +193,7 @@ void Engine::release_memory() const {
   const std::lock_guard lock(state_->mutex);
   state_->idle.clear();
   state_->model.output_pool().release_memory();
+  if (const Device* device = state_->model.device()) device->release_memory();
 }
 
 struct Context::State {
@@ -203,7 +202,8 @@ struct Context::State {
   const CompiledModel& model;
   Execution execution;
 
-  State(Engine owner, const CompiledModel& compiled) : engine(std::move(owner)), model(compiled), execution(compiled) {}
+  State(Engine owner, const CompiledModel& compiled)
+      : engine(std::move(owner)), model(compiled), execution(compiled, engine.options().memory_limit) {}
 };
 
 Context::Context(const Engine& engine) : state_(std::make_unique<State>(engine, engine.state_->model)) {}
@@ -213,6 +213,7 @@ Context::~Context() = default;
 
 void Context::bind(const Named<Shape>& inputs) {
   state_->execution.bind(in_model_order(state_->model.signature(), inputs));
+  state_->execution.check_memory();
 }
 
 Named<Tensor> Context::run(const Named<Tensor>& inputs, const RunOptions& options) {

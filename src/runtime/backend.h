@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "passes/module.h"
+#include "runtime/device.h"
 #include "runtime/kernel.h"
 
 namespace anysize {
@@ -24,6 +25,13 @@ class Backend {
 
   /// Copies its one input to its one output, which has the same shape and any strides.
   virtual std::shared_ptr<const Kernel> copy_kernel() const;
+
+  /// Null if the kernels run on the host. A device's copy kernel also converts between float32 and float16.
+  virtual const Device* device() const { return nullptr; }
+  /// The back end for the nodes that a device does not take.
+  virtual const Backend& host() const { return *this; }
+  /// Whether the device keeps this node's float32 result as float16. What is computed from that follows suit.
+  virtual bool narrows(const Node& /*node*/) const { return false; }
 };
 
 }  // namespace anysize

@@ -8,8 +8,9 @@
 
 namespace anysize {
 
-BoundStage::BoundStage(const Plan& plan, const Stage& stage)
+BoundStage::BoundStage(const Plan& plan, const Stage& stage, const RunState& state)
     : stage_(&stage),
+      state_(&state),
       numbers_(stage.numbers.size()),
       has_work_(stage.steps.size()),
       block_bytes_(stage.arena_buffers.size() + stage.steps.size()),
@@ -29,7 +30,8 @@ BoundStage::BoundStage(const Plan& plan, const Stage& stage)
     return std::span<const Array>(arrays_).last(views.size());
   };
   for (const Step& step : stage.steps) {
-    launches_.push_back({add_arrays(step.inputs), add_arrays(step.outputs), take(step.parameters.size())});
+    launches_.push_back(
+        {add_arrays(step.inputs), add_arrays(step.outputs), take(step.parameters.size()), nullptr, state.queue.get()});
   }
   if (stage.binding_point) launches_.push_back({add_arrays(stage.binding_point->inputs)});
   for (const auto& [buffer, slots] : stage.size_tensors) {
@@ -58,8 +60,14 @@ bool BoundStage::bind(std::span<const int64_t> symbols) {
     }
     *scratch++ = has_work_[i] ? static_cast<int64_t>(step.kernel->scratch_bytes(launches_[i])) : 0;
   }
-  // Never empty, so that even an empty tensor has an address.
-  arena_bytes_ = std::max(stage_->arena.place(block_bytes_, block_offsets_), ArenaLayout::alignment);
+  stage_->arena.place(block_bytes_, block_offsets_);
+  arena_bytes_ = {ArenaLayout::alignment, 0};
+  for (std::size_t block = 0; block < block_bytes_.size(); ++block) {
+    // Never empty, so that even an empty tensor has an address.
+    const int64_t end = block_offsets_[block] + round_up(block_bytes_[block], ArenaLayout::alignment);
+    int64_t& bytes = arena_bytes_[static_cast<int>(stage_->block_places[block])];
+    bytes = std::max({bytes, end, ArenaLayout::alignment});
+  }
   return true;
 }
 
@@ -90,10 +98,27 @@ Shape BoundStage::shape_in(const std::vector<SizeProgram::Slot>& slots) const {
   return shape;
 }
 
+void BoundStage::reserve_on_device() {
+  auto bytes = static_cast<std::size_t>(arena_bytes_[1]);
+  if (bytes <= device_capacity_) return;
+  // The old block goes first, since there may be no room for both.
+  state_->queue->wait();
+  device_arena_.reset();
+  device_capacity_ = 0;
+  device_arena_ = state_->device->allocate(bytes);
+  device_capacity_ = bytes;
+}
+
+std::byte* BoundStage::address_of_block(std::size_t block) const {
+  const bool is_on_host = stage_->block_places[block] == Place::host;
+  return (is_on_host ? arena_.data() : static_cast<std::byte*>(device_arena_.get())) + block_offsets_[block];
+}
+
 void BoundStage::acquire(std::span<std::byte*> addresses) {
   reserve();
+  reserve_on_device();
   for (std::size_t i = 0; i < stage_->arena_buffers.size(); ++i) {
-    addresses[stage_->arena_buffers[i]] = arena_.data() + block_offsets_[i];
+    addresses[stage_->arena_buffers[i]] = address_of_block(i);
   }
   for (std::size_t i = 0; i < size_tensors_.size(); ++i) {
     addresses[stage_->size_tensors[i].first] = static_cast<std::byte*>(size_tensors_[i].data());
@@ -108,7 +133,7 @@ const Launch& BoundStage::launch(std::size_t step, std::span<std::byte* const> a
     std::byte* base = buffer < 0 ? nullptr : addresses[buffer];
     arrays_[i].data = base == nullptr ? nullptr : base + *offset * static_cast<int64_t>(size_of(arrays_[i].dtype));
   }
-  if (step < stage_->steps.size()) launch.scratch = arena_.data() + block_offsets_[stage_->arena_buffers.size() + step];
+  if (step < stage_->steps.size()) launch.scratch = address_of_block(stage_->arena_buffers.size() + step);
   return launch;
 }
 

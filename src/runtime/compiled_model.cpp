@@ -25,8 +25,11 @@ CompiledModel::CompiledModel(Graph graph, std::shared_ptr<const Backend> backend
   plan_ = compile_plan({std::move(graph), std::move(analysis)}, *backend_, pool_);
 }
 
-Execution::Execution(const CompiledModel& model)
-    : model_(model), symbols_(model.pool().symbols().size()), frame_(model.plan(), symbols_, model.output_pool()) {
+Execution::Execution(const CompiledModel& model, std::size_t memory_limit)
+    : model_(model),
+      state_{std::vector<int64_t>(model.pool().symbols().size()), model.output_pool(), model.device(),
+             model.device() != nullptr ? model.device()->make_queue() : nullptr, memory_limit},
+      frame_(model.plan(), state_) {
   for (const Profile& profile : model.signature().profiles()) reserve_for(profile);
 }
 
@@ -40,6 +43,7 @@ void Execution::reserve_for(const Profile& profile) {
   }
   try {
     bind(largest);
+    check_memory();
     frame_.reserve();
   } catch (const Error&) {
     // The profile's corner need not be a size that the model takes, or that fits in memory. The arena grows instead.
@@ -51,34 +55,52 @@ void Execution::bind(std::span<const Shape> shapes) {
   const bool is_bound = bound_shapes_ && std::equal(shapes.begin(), shapes.end(), bound_shapes_->begin());
   if (is_bound && model_.plan().stages.size() == 1) return;
   bound_shapes_.reset();
-  std::fill(symbols_.begin(), symbols_.end(), no_value);
-  model_.signature().read_shapes(shapes, symbols_);
+  std::fill(state_.symbols.begin(), state_.symbols.end(), no_value);
+  model_.signature().read_shapes(shapes, state_.symbols);
   try {
     frame_.bind();
   } catch (const ShapeError&) {
     const RuleSet& rules = model_.plan().stages[0].rules;
-    if (std::vector<int64_t> scratch; rules.first_broken(symbols_, scratch) == nullptr) throw;
-    throw ShapeError(explain_refusal(model_.signature().inputs(), rules, model_.pool(), symbols_));
+    if (std::vector<int64_t> scratch; rules.first_broken(state_.symbols, scratch) == nullptr) throw;
+    throw ShapeError(explain_refusal(model_.signature().inputs(), rules, model_.pool(), state_.symbols));
   } catch (const ModelError& overflow) {
     fail<ShapeError>("the inputs are too large for this model: {}", overflow.what());
   }
   bound_shapes_.emplace(shapes.begin(), shapes.end());
 }
 
+void Execution::check_memory() {
+  if (state_.memory_limit != 0) state_.check_memory(memory_needed());
+}
+
+bool Execution::is_on_device(const Tensor& tensor, std::string_view role, std::string_view name) const {
+  if (tensor.gpu() < 0) return false;
+  if (state_.device != nullptr && tensor.gpu() == state_.device->index()) return true;
+  fail<ShapeError>("{} '{}' is on cuda:{}, but the engine runs on {}", role, name, tensor.gpu(),
+                   state_.device != nullptr ? fmt::format("cuda:{}", state_.device->index()) : "the CPU");
+}
+
 std::optional<int64_t> Execution::value_of(Expr expr) const {
-  const int64_t value = evaluate(expr, symbols_);
+  const int64_t value = evaluate(expr, state_.symbols);
   return value == no_value ? std::nullopt : std::optional(value);
 }
 
 std::vector<Tensor> Execution::run(std::span<const Tensor> inputs, std::span<const OutputRequest> requests,
-                                   const StepObserver& observer) {
+                                   const StepObserver& observer, const RunControls& controls) {
+  bool uses_stream = false;
+  for (const OutputRequest& request : requests)
+    uses_stream |= is_on_device(request.into, "the memory for output", request.name);
   std::vector<Shape> shapes;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i]) fail<ShapeError>("input '{}' is a tensor that is absent", model_.signature().inputs()[i].name);
     model_.signature().check_dtype(i, inputs[i].dtype());
+    uses_stream |= is_on_device(inputs[i], "input", model_.signature().inputs()[i].name);
     shapes.push_back(inputs[i].shape());
   }
   bind(shapes);
+  check_memory();
+  state_.should_stop = controls.should_stop;
+  if (state_.queue) state_.queue->begin(uses_stream ? std::optional(controls.stream) : std::nullopt);
   return frame_.run(inputs, requests, observer);
 }
 

@@ -30,6 +30,7 @@ class CompiledModel {
   const std::vector<OutputSpec>& outputs() const { return outputs_; }
   const Plan& plan() const { return *plan_; }
   OutputPool& output_pool() const { return output_pool_; }
+  const Device* device() const { return backend_->device(); }
 
  private:
   SizePool pool_;
@@ -40,28 +41,40 @@ class CompiledModel {
   mutable OutputPool output_pool_;
 };
 
+/// How one run goes.
+struct RunControls {
+  /// For tensors on a device, the caller's stream.
+  void* stream = nullptr;
+  std::function<bool()> should_stop;
+};
+
 /// The state of one run at a time. Inputs and outputs are in the model's order.
 class Execution {
  public:
-  explicit Execution(const CompiledModel& model);
+  /// A `memory_limit` of 0 is none.
+  explicit Execution(const CompiledModel& model, std::size_t memory_limit = 0);
 
   /// Does nothing if these shapes are bound already. Throws a ShapeError that explains a refusal.
   void bind(std::span<const Shape> shapes);
 
-  // These two are for the shapes last bound.
+  // These three are for the shapes last bound.
   /// Nothing where the data decides.
   std::optional<int64_t> value_of(Expr expr) const;
   std::size_t memory_needed() { return frame_.memory_needed(); }
+  /// Throws a ShapeError if a run would need more than the limit.
+  void check_memory();
 
   /// Binds, if need be, and runs.
   std::vector<Tensor> run(std::span<const Tensor> inputs, std::span<const OutputRequest> requests = {},
-                          const StepObserver& observer = {});
+                          const StepObserver& observer = {}, const RunControls& controls = {});
 
  private:
   void reserve_for(const Profile& profile);
+  /// Whether `tensor` is on the model's device. Throws if it is on another.
+  bool is_on_device(const Tensor& tensor, std::string_view role, std::string_view name) const;
 
   const CompiledModel& model_;
-  std::vector<int64_t> symbols_;
+  RunState state_;
   Frame frame_;
   std::optional<std::vector<Shape>> bound_shapes_;
 };

@@ -43,7 +43,23 @@ void read_lengths(const std::vector<View>& views, std::span<const Tensor> tensor
   }
 }
 
+/// A device's kernels load sixteen bytes at a time, and a caller's tensor may start anywhere.
+bool suits(const Tensor& tensor, Place place) {
+  return place_of(tensor) == place &&
+         (place == Place::host || reinterpret_cast<std::uintptr_t>(tensor.data()) % 16 == 0);
+}
+
+void stop_if_asked(const RunState& state) {
+  if (state.should_stop && state.should_stop()) fail<Error>("the run was stopped");
+}
+
 }  // namespace
+
+void RunState::check_memory(std::size_t bytes) const {
+  if (memory_limit == 0 || bytes <= memory_limit) return;
+  fail<ShapeError>("at this size a run needs {} ({} bytes), and the memory limit is {}", describe_bytes(bytes), bytes,
+                   describe_bytes(memory_limit));
+}
 
 /// The frames of one binding point's subgraphs.
 class Frame::Subgraphs final : public SubgraphRunner {
@@ -55,7 +71,7 @@ class Frame::Subgraphs final : public SubgraphRunner {
     const auto& [plan, broken] = point_.subplans.at(subgraph);
     if (!plan) fail<ShapeError>("{}", broken.empty() ? "it reached a subgraph that cannot run" : broken);
     auto& frame = frames_[subgraph];
-    if (!frame) frame = std::make_unique<Frame>(*plan, parent_.symbols_, parent_.output_pool_);
+    if (!frame) frame = std::make_unique<Frame>(*plan, parent_.state_);
     read_lengths(plan->inputs, inputs, plan->input_symbols, parent_.symbols_);
     frame->bind();
     return frame->run(inputs);
@@ -67,11 +83,10 @@ class Frame::Subgraphs final : public SubgraphRunner {
   std::vector<std::unique_ptr<Frame>> frames_;
 };
 
-Frame::Frame(const Plan& plan, std::vector<int64_t>& symbols, OutputPool& output_pool)
-    : plan_(plan), symbols_(symbols), output_pool_(output_pool) {
+Frame::Frame(const Plan& plan, RunState& state) : plan_(plan), state_(state), symbols_(state.symbols) {
   stages_.reserve(plan.stages.size());
   for (const Stage& stage : plan.stages) {
-    stages_.emplace_back(plan, stage);
+    stages_.emplace_back(plan, stage, state);
     subgraphs_.push_back(stage.binding_point ? std::make_unique<Subgraphs>(*stage.binding_point, *this) : nullptr);
   }
   for (const Buffer& buffer : plan.buffers) addresses_.push_back(address_of(buffer.constant));
@@ -89,17 +104,33 @@ void Frame::bind_stage(std::size_t stage) {
     fail<ShapeError>("at this size, a tensor's size overflows 64 bits or is undefined");
 }
 
+int64_t Frame::bytes_of_stage(std::size_t stage) const {
+  int64_t total = stages_[stage].arena_bytes();
+  for (const auto& [output, slots] : plan_.stages[stage].output_shapes) {
+    const auto element_bytes = static_cast<int64_t>(size_of(plan_.outputs[output].dtype));
+    total = checked_add(total, checked_multiply(element_count(stages_[stage].shape_in(slots)), element_bytes));
+  }
+  return total;
+}
+
 std::size_t Frame::memory_needed() {
   int64_t total = 0;
   for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
-    if (stage > 0 && !stages_[stage].bind(symbols_)) continue;
-    total = checked_add(total, stages_[stage].arena_bytes());
-    for (const auto& [output, slots] : plan_.stages[stage].output_shapes) {
-      const auto element_bytes = static_cast<int64_t>(size_of(plan_.outputs[output].dtype));
-      total = checked_add(total, checked_multiply(element_count(stages_[stage].shape_in(slots)), element_bytes));
-    }
+    if (stage == 0 || stages_[stage].bind(symbols_)) total = checked_add(total, bytes_of_stage(stage));
   }
   return total;
+}
+
+Tensor Frame::allocate(DType dtype, Shape shape, Place place) {
+  return place == Place::host ? state_.output_pool.allocate(dtype, std::move(shape))
+                              : state_.queue->allocate(dtype, std::move(shape));
+}
+
+Tensor Frame::moved(const Tensor& tensor, Place place, Tensor into) {
+  if (into ? into.data() == tensor.data() : suits(tensor, place)) return tensor;
+  if (!into) into = allocate(tensor.dtype(), tensor.shape(), place);
+  state_.queue->transfer(tensor.data(), place_of(tensor), into.data(), place, tensor.bytes());
+  return into;
 }
 
 void Frame::find_needed_buffers(std::span<const OutputRequest> requests) {
@@ -128,14 +159,13 @@ void Frame::allocate_outputs(std::size_t stage, std::span<const OutputRequest> r
     const View& view = plan_.outputs[index];
     if (!needed_[view.buffer]) continue;
     Shape shape = stages_[stage].shape_in(slots);
-    if (requests.empty() || !requests[index].into) {
-      outputs[index] = output_pool_.allocate(view.dtype, std::move(shape));
-    } else if (const Tensor& into = requests[index].into; into.dtype() == view.dtype && into.shape() == shape) {
-      outputs[index] = into;
-    } else {
+    const Tensor into = requests.empty() ? Tensor() : requests[index].into;
+    if (into && (into.dtype() != view.dtype || into.shape() != shape)) {
       fail<ShapeError>("output '{}' is {} {}, but the memory given for it is {} {}", requests[index].name,
                        name_of(view.dtype), describe_shape(shape), name_of(into.dtype()), describe_shape(into.shape()));
     }
+    const Place place = plan_.buffers[view.buffer].place;
+    outputs[index] = into && suits(into, place) ? into : allocate(view.dtype, std::move(shape), place);
     addresses_[view.buffer] = address_of(outputs[index]);
   }
 }
@@ -149,7 +179,9 @@ void Frame::run_steps(std::size_t stage, const StepObserver& observer) {
     const Launch& launch = stages_[stage].launch(i, addresses_);
     const auto start = observer ? Clock::now() : Clock::time_point();
     steps[i].kernel->run(launch);
+    if (observer && state_.queue) state_.queue->wait();
     if (observer) observer(steps[i], launch, seconds_since(start));
+    stop_if_asked(state_);
   }
 }
 
@@ -179,18 +211,36 @@ void Frame::run_binding_point(std::size_t stage, std::vector<Tensor>& results, c
 
 std::vector<Tensor> Frame::run(std::span<const Tensor> inputs, std::span<const OutputRequest> requests,
                                const StepObserver& observer) {
+  stop_if_asked(state_);
+  Place callers_place = Place::host;
+  // What buffers point into, apart from the arenas and the caller's tensors.
+  std::vector<Tensor> held;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (plan_.inputs[i].buffer >= 0) addresses_[plan_.inputs[i].buffer] = address_of(inputs[i]);
+    callers_place = std::max(callers_place, place_of(inputs[i]));
+    const BufferId buffer = plan_.inputs[i].buffer;
+    if (buffer < 0) continue;
+    const Place place = plan_.buffers[buffer].place;
+    addresses_[buffer] = address_of(suits(inputs[i], place) ? inputs[i] : held.emplace_back(moved(inputs[i], place)));
   }
+  if (observer && state_.queue) state_.queue->wait();
+
   find_needed_buffers(requests);
   std::vector<Tensor> outputs(plan_.outputs.size());
-  std::vector<Tensor> binding_results;
+  int64_t bytes = 0;
   for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
     if (stage > 0) bind_stage(stage);
+    if (state_.memory_limit != 0) state_.check_memory(bytes = checked_add(bytes, bytes_of_stage(stage)));
     stages_[stage].acquire(addresses_);
     allocate_outputs(stage, requests, outputs);
     run_steps(stage, observer);
-    if (plan_.stages[stage].binding_point) run_binding_point(stage, binding_results, observer);
+    if (plan_.stages[stage].binding_point) run_binding_point(stage, held, observer);
+  }
+  if (!state_.queue) return outputs;
+
+  state_.queue->submit();
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor into = requests.empty() ? Tensor() : requests[i].into;
+    if (outputs[i]) outputs[i] = moved(outputs[i], into ? place_of(into) : callers_place, into);
   }
   return outputs;
 }

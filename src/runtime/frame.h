@@ -1,6 +1,7 @@
 // A frame binds a plan to one size and runs it. It owns the memory of one run at a time.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <span>
@@ -12,21 +13,37 @@
 
 namespace anysize {
 
+/// What the frame of a model shares with those of its subgraphs.
+struct RunState {
+  std::vector<int64_t> symbols;
+  OutputPool& output_pool;
+  /// Both are null if everything runs on the host.
+  const Device* device = nullptr;
+  std::unique_ptr<Queue> queue;
+  /// 0: none.
+  std::size_t memory_limit = 0;
+  /// For the run at hand; it may be empty.
+  std::function<bool()> should_stop;
+
+  /// Throws a ShapeError if `bytes` are over the limit.
+  void check_memory(std::size_t bytes) const;
+};
+
 /// One stage of a plan with numbers in place of its formulas.
 class BoundStage {
  public:
-  BoundStage(const Plan& plan, const Stage& stage);
+  BoundStage(const Plan& plan, const Stage& stage, const RunState& state);
 
   /// Evaluates the sizes and places the buffers, without touching their memory. The stage's rules must hold.
   /// Returns false if some size has no value: it overflows, or one of its symbols is not bound yet.
   bool bind(std::span<const int64_t> symbols);
 
-  int64_t arena_bytes() const { return arena_bytes_; }
+  int64_t arena_bytes() const { return checked_add(arena_bytes_[0], arena_bytes_[1]); }
   Shape shape_in(const std::vector<SizeProgram::Slot>& slots) const;
 
   /// Gets the memory, and writes the addresses of the stage's buffers into `addresses`.
   void acquire(std::span<std::byte*> addresses);
-  void reserve() { arena_.reserve(arena_bytes_); }
+  void reserve() { arena_.reserve(arena_bytes_[0]); }
 
   bool has_work(std::size_t step) const { return has_work_[step]; }
   /// The launch of a step, or for one past the last, the inputs of the binding point.
@@ -40,8 +57,11 @@ class BoundStage {
   };
 
   bool write_size_tensors();
+  void reserve_on_device();
+  std::byte* address_of_block(std::size_t block) const;
 
   const Stage* stage_;
+  const RunState* state_;
   std::vector<int64_t> results_;
   /// `arrays_` and `launches_` point into this for good, so that binding only has to fill it.
   std::vector<int64_t> numbers_;
@@ -52,8 +72,11 @@ class BoundStage {
   std::vector<Tensor> size_tensors_;
   std::vector<int64_t> block_bytes_;
   std::vector<int64_t> block_offsets_;
-  int64_t arena_bytes_ = 0;
+  /// By place.
+  std::array<int64_t, 2> arena_bytes_ = {};
   Pages arena_;
+  std::shared_ptr<void> device_arena_;
+  std::size_t device_capacity_ = 0;
 };
 
 /// What a caller wants of one output.
@@ -69,8 +92,7 @@ using StepObserver = std::function<void(const Step& step, const Launch& launch, 
 
 class Frame {
  public:
-  /// `symbols` holds the symbols' values, and is shared with the frames of subgraphs.
-  Frame(const Plan& plan, std::vector<int64_t>& symbols, OutputPool& output_pool);
+  Frame(const Plan& plan, RunState& state);
   Frame(const Frame&) = delete;
   Frame& operator=(const Frame&) = delete;
   ~Frame();
@@ -83,6 +105,7 @@ class Frame {
   void reserve() { stages_[0].reserve(); }
 
   /// After `bind`. With no `requests`, all outputs are wanted. One that is not wanted may come back absent.
+  /// Tensors may lie in either place. New outputs are on the device if any input is.
   std::vector<Tensor> run(std::span<const Tensor> inputs, std::span<const OutputRequest> requests = {},
                           const StepObserver& observer = {});
 
@@ -90,14 +113,18 @@ class Frame {
   class Subgraphs;
 
   void bind_stage(std::size_t stage);
+  int64_t bytes_of_stage(std::size_t stage) const;
+  Tensor allocate(DType dtype, Shape shape, Place place);
+  /// `tensor` in that place: itself if it will do, or else a copy. `into`, if given, is where it must be.
+  Tensor moved(const Tensor& tensor, Place place, Tensor into = {});
   void find_needed_buffers(std::span<const OutputRequest> requests);
   void allocate_outputs(std::size_t stage, std::span<const OutputRequest> requests, std::vector<Tensor>& outputs);
   void run_steps(std::size_t stage, const StepObserver& observer);
   void run_binding_point(std::size_t stage, std::vector<Tensor>& results, const StepObserver& observer);
 
   const Plan& plan_;
+  RunState& state_;
   std::vector<int64_t>& symbols_;
-  OutputPool& output_pool_;
   std::vector<BoundStage> stages_;
   /// By stage.
   std::vector<std::unique_ptr<Subgraphs>> subgraphs_;

@@ -10,6 +10,8 @@
 
 namespace anysize {
 
+class Queue;
+
 /// A View at one size. One that a node leaves out has no data and no axes.
 struct Array {
   void* data = nullptr;
@@ -30,6 +32,8 @@ struct Launch {
   std::span<const int64_t> parameters;
   /// `scratch_bytes()` of them, aligned to a cache line and not zeroed.
   std::byte* scratch = nullptr;
+  /// Where a device's kernel puts its work.
+  Queue* queue = nullptr;
 };
 
 class Kernel {

@@ -6,6 +6,7 @@
 #include "base/indexing.h"
 #include "ops/concat.h"
 #include "passes/passes.h"
+
 #include "runtime/reference_kernels.h"
 
 namespace anysize {
@@ -38,7 +39,7 @@ Lowering::Lowering(Module& module, const Backend& backend, const SizePool& pool)
       backend_(backend),
       pool_(pool),
       uses_(module.graph),
-      copy_kernel_(backend.copy_kernel()),
+      copy_kernels_{backend.host().copy_kernel(), backend.copy_kernel()},
       typical_(typical_values(pool)),
       symbol_stages_(pool.symbols().size()),
       views_(module.graph.values.size()) {}
@@ -48,6 +49,7 @@ Plan Lowering::build() {
   plan_.input_symbols = module_.analysis.input_symbols;
   for (const ValueId input : module_.graph.inputs) {
     const Fact& known = fact(input);
+    place_ = place_for_input(known);
     const BufferId buffer = known.is_known() ? -1 : add_buffer({Buffer::Kind::input, known.dtype});
     plan_.inputs.push_back(View::dense(buffer, known.dtype, known.shape, row_major(known.rank())));
     if (buffer >= 0) define(input, plan_.inputs.back());
@@ -65,9 +67,11 @@ Plan Lowering::build() {
 }
 
 void Lowering::lower(const Node& node) {
+  place_ = Place::host;
   if (const NodeAnalysis* analysis = module_.analysis.of(node)) return lower_binding_point(node, *analysis);
-  if (is_known(node, module_)) return;
-  if (!backend_.lower(node, *this) && !lower_rearrangement(node, *this)) lower_to_reference(node);
+  if (is_known(node, module_) || (backend_.device() != nullptr && lower_on_device(node))) return;
+  place_ = Place::host;
+  if (!backend_.host().lower(node, *this) && !lower_rearrangement(node, *this)) lower_to_reference(node);
 }
 
 std::vector<View> Lowering::dense_inputs(const Node& node) {
@@ -92,7 +96,10 @@ void Lowering::lower_binding_point(const Node& node, const NodeAnalysis& analysi
     const SubgraphAnalysis& sub = analysis.subgraphs[i];
     point.subplans.push_back(
         {sub.analysis ? compile_plan({*subgraphs[i], *sub.analysis}, backend_, pool_) : nullptr, sub.broken});
+    if (const auto& inner = point.subplans.back().plan)
+      plan_.fallbacks.insert(plan_.fallbacks.end(), inner->fallbacks.begin(), inner->fallbacks.end());
   }
+  if (backend_.device() != nullptr && subgraphs.empty()) plan_.fallbacks.push_back(describe(node));
   for (const ValueId output : node.outputs) {
     View& result = point.outputs.emplace_back();
     if (output == absent) continue;
@@ -109,7 +116,8 @@ void Lowering::lower_binding_point(const Node& node, const NodeAnalysis& analysi
 
 void Lowering::hand_over(ValueId output) {
   const Order order = row_major(fact(output).rank());
-  View result = dense(output);
+  place_ = lies_on_device(output) ? Place::device : Place::host;
+  View result = exact(output, order);
   // An arena buffer that holds just this value becomes the output, so that its producer writes there.
   const Buffer& buffer = plan_.buffers[result.buffer];
   const bool is_sized_in_time = std::all_of(result.shape.begin(), result.shape.end(),
@@ -155,6 +163,7 @@ Order Lowering::order_of(const View& view) const {
 
 BufferId Lowering::add_buffer(Buffer buffer) {
   buffer.stage = static_cast<int>(plan_.stages.size() - 1);
+  buffer.place = place_;
   plan_.buffers.push_back(std::move(buffer));
   return static_cast<BufferId>(plan_.buffers.size() - 1);
 }
@@ -165,38 +174,47 @@ View Lowering::temporary(DType dtype, Dims shape, const Order& order) {
 }
 
 View Lowering::constant(const Tensor& tensor) {
-  const BufferId buffer = add_buffer({.kind = Buffer::Kind::constant, .dtype = tensor.dtype(), .constant = tensor});
+  const Tensor placed = place_ == Place::device ? backend_.device()->upload(tensor) : tensor;
+  const BufferId buffer = add_buffer({.kind = Buffer::Kind::constant, .dtype = tensor.dtype(), .constant = placed});
   return View::dense(buffer, tensor.dtype(), to_dims(tensor.shape()), row_major(ssize(tensor.shape())));
 }
 
 View Lowering::view(ValueId value) {
+  for (const View& candidate : views_[value]) {
+    if (is_here(candidate)) return candidate;
+  }
   const Fact& known = fact(value);
-  if (!is_defined(value) && known.constant) define(value, constant(known.constant));
-  if (!is_defined(value) && known.elements) {
+  if (known.constant) {
+    define(value, constant(known.constant));
+  } else if (known.elements && place_ == Place::host) {
     const BufferId buffer =
         add_buffer({.kind = Buffer::Kind::sizes, .dtype = known.dtype, .elements = *known.elements});
     define(value, View::dense(buffer, known.dtype, known.shape, row_major(known.rank())));
+  } else {
+    ensure(is_defined(value) || known.elements, "a value is read before it was lowered");
+    fetch(value);
   }
-  ensure(is_defined(value), "a value is read before it was lowered");
-  return views_[value].front();
+  return views_[value].back();
 }
 
 View Lowering::dense(ValueId value, const Order& order) {
   const View source = view(value);
   for (const View& candidate : views_[value]) {
-    if (!candidate.is_dense(order)) continue;
-    View exact = View::dense(candidate.buffer, candidate.dtype, candidate.shape, order);
-    exact.offset = candidate.offset;
-    return exact;
+    if (!is_here(candidate) || !candidate.is_dense(order)) continue;
+    View plain = View::dense(candidate.buffer, candidate.dtype, candidate.shape, order);
+    plain.offset = candidate.offset;
+    return plain;
   }
   if (const Tensor& weights = fact(value).constant) {
     Tensor moved(weights.dtype(), weights.shape());
-    const View result = View::dense(constant(moved).buffer, source.dtype, source.shape, order);
+    View result = View::dense(-1, source.dtype, source.shape, order);
     copy_box(weights.shape(), size_of(weights.dtype()), weights.data(), dense_strides(weights.shape()), moved.data(),
              to_shape(result.strides).value());
+    result.buffer = constant(moved).buffer;
     define(value, result);
   } else {
-    copy(source, allocate_dense(value, order));
+    define(value, temporary(source.dtype, source.shape, order));
+    copy(source, views_[value].back());
   }
   return views_[value].back();
 }
@@ -205,13 +223,13 @@ View Lowering::contiguous(ValueId value, const Order& order) {
   if (order.empty()) return view(value);
   view(value);
   for (const View& candidate : views_[value]) {
-    if (candidate.is_contiguous_along(order.back())) return candidate;
+    if (is_here(candidate) && candidate.is_contiguous_along(order.back())) return candidate;
   }
   return dense(value, order);
 }
 
 View Lowering::allocate_dense(ValueId value, const Order& order) {
-  define(value, temporary(fact(value).dtype, fact(value).shape, order));
+  define(value, temporary(stored_type(value), fact(value).shape, order));
   return views_[value].back();
 }
 
@@ -233,8 +251,10 @@ std::optional<View> Lowering::place_in_concat(ValueId value, const Order& order)
     if (!module_.analysis.nodes.empty() && std::any_of(node_, &node, is_binding_point)) continue;
 
     const ValueId whole = node.outputs[0];
+    // With a device at hand, a Concat is begun only there, since the host cannot know where its other inputs will lie.
+    if (backend_.device() != nullptr && place_ == Place::host) return std::nullopt;
     View part = is_defined(whole) ? view(whole) : allocate(whole, order);
-    if (!part.is_contiguous_along(order.back())) continue;
+    if (!part.is_contiguous_along(order.back()) || part.dtype != stored_type(value)) continue;
     const int64_t axis = normalize_axis(concat->axis, part.rank());
     Expr start = 0;
     for (auto input = node.inputs.begin(); *input != value; ++input) start += fact(*input).shape[axis];
@@ -251,12 +271,16 @@ void Lowering::emit(Step step) {
     if (node_->outputs[0] != absent)
       step.flops = node_->op->flops(module_.analysis.operands(*node_), fact(node_->outputs[0]).shape);
   }
-  last_emitter_ = step.kernel == copy_kernel_ ? nullptr : node_;
+  step.place = place_;
+  last_emitter_ = node_;
   plan_.stages.back().steps.push_back(std::move(step));
 }
 
-void Lowering::copy(const View& from, const View& to) {
-  emit({copy_kernel_, {from}, {to}, {}, node_ != nullptr ? "for " + describe(*node_) : "for an output"});
+void Lowering::copy(const View& from, const View& to) { emit_move(copy_kernels_[static_cast<int>(place_)], from, to); }
+
+void Lowering::emit_move(std::shared_ptr<const Kernel> kernel, const View& from, const View& to) {
+  emit({std::move(kernel), {from}, {to}, {}, node_ != nullptr ? "for " + describe(*node_) : "for an output"});
+  last_emitter_ = nullptr;
 }
 
 const Step* Lowering::last_step_for(ValueId value) const {
@@ -264,7 +288,7 @@ const Step* Lowering::last_step_for(ValueId value) const {
   const std::vector<int>& consumers = uses_.consumers(value);
   const bool is_private = !uses_.is_output(value) && consumers.front() == consumers.back();
   const Step& step = plan_.stages.back().steps.back();
-  return is_private && step.outputs == views_[value] ? &step : nullptr;
+  return is_private && step.place == place_ && step.outputs == views_[value] ? &step : nullptr;
 }
 
 void Lowering::merge_into_last_step(Step step) {

@@ -4,8 +4,11 @@
 //   const View input = lowering.contiguous(node.inputs[0], channels_last(4));
 //   const View output = lowering.allocate(node.outputs[0], channels_last(4));
 //   lowering.emit({kernel, {input}, {output}});
+//
+// Views are in the memory of whichever back end is asking, and a value that lies elsewhere is transferred first.
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "passes/module.h"
@@ -40,6 +43,9 @@ class Lowering {
   /// A view that is contiguous along the last axis of `order`, with any other strides.
   View contiguous(ValueId value, const Order& order);
 
+  /// The type in which the node at hand should keep `value`: its own, or float16 where a device narrows.
+  DType stored_type(ValueId value) const;
+
   /// Defines `value` as new memory that is contiguous along the last axis of `order`. It may be part of a Concat's.
   View allocate(ValueId value, const Order& order);
   View allocate_dense(ValueId value, const Order& order);
@@ -49,6 +55,8 @@ class Lowering {
 
   View temporary(DType dtype, Dims shape, const Order& order);
   View constant(const Tensor& tensor);
+  /// For the few numbers that steer a device's kernel, such as a Resize's scales: dense, and in host memory.
+  View on_host(ValueId value);
 
   /// The step's label and flops default to those of the node at hand.
   void emit(Step step);
@@ -61,9 +69,11 @@ class Lowering {
 
  private:
   void lower(const Node& node);
+
   void lower_binding_point(const Node& node, const NodeAnalysis& analysis);
   void lower_to_reference(const Node& node);
   std::vector<View> dense_inputs(const Node& node);
+  void emit_move(std::shared_ptr<const Kernel> kernel, const View& from, const View& to);
   void hand_over(ValueId output);
   void release_spent_constants(const Node& node, int index);
   void distribute_rules();
@@ -71,11 +81,24 @@ class Lowering {
   BufferId add_buffer(Buffer buffer);
   int stage_of(const std::vector<int>& symbols) const;
 
+  // In placement.cpp.
+  Place place_for_input(const Fact& input) const;
+  bool lower_on_device(const Node& node);
+  bool is_here(const View& view) const { return plan_.buffers[view.buffer].place == place_; }
+  bool lies_on_device(ValueId value) const;
+  /// Makes a view of `value` here, from one in the other place.
+  void fetch(ValueId value);
+  /// Dense and of the value's own type, as callers and the other place need it.
+  View exact(ValueId value, const Order& order);
+
   Module& module_;
   const Backend& backend_;
   const SizePool& pool_;
   const Uses uses_;
-  const std::shared_ptr<const Kernel> copy_kernel_;
+  /// By place.
+  const std::array<std::shared_ptr<const Kernel>, 2> copy_kernels_;
+  /// Where views are asked for and steps are emitted.
+  Place place_ = Place::host;
   std::vector<int64_t> typical_;
   /// The stage from which each symbol has a value.
   std::vector<int> symbol_stages_;

@@ -52,6 +52,14 @@ std::vector<SizeProgram::Slot> add_elements(SizeProgram& program, const std::vec
 void prepare_for_binding(Plan& plan, std::span<const int64_t> typical) {
   const std::vector<Lifetime> lifetimes = lifetimes_of(plan);
   std::vector<std::vector<Lifetime>> blocks(plan.stages.size());
+  int end_of_time = 1;
+  for (const Stage& stage : plan.stages) end_of_time += static_cast<int>(stage.steps.size());
+  // A device's blocks live as if after all of the host's, so that neither kind is stacked on the other.
+  const auto add_block = [&](std::size_t stage, Lifetime lifetime, Place place) {
+    const int delay = place == Place::device ? end_of_time : 0;
+    blocks[stage].push_back({lifetime.first + delay, lifetime.last + delay});
+    plan.stages[stage].block_places.push_back(place);
+  };
   for (BufferId id = 0; id < ssize(plan.buffers); ++id) {
     const Buffer& buffer = plan.buffers[id];
     Stage& stage = plan.stages[buffer.stage];
@@ -61,7 +69,7 @@ void prepare_for_binding(Plan& plan, std::span<const int64_t> typical) {
     if (buffer.kind == Buffer::Kind::arena) {
       stage.arena_buffers.push_back(id);
       stage.arena_sizes.push_back(stage.program.add(buffer.size * static_cast<int64_t>(size_of(buffer.dtype))));
-      blocks[buffer.stage].push_back(lifetimes[id]);
+      add_block(buffer.stage, lifetimes[id], buffer.place);
     }
   }
   for (int index = 0; index < ssize(plan.outputs); ++index) {
@@ -81,7 +89,7 @@ void prepare_for_binding(Plan& plan, std::span<const int64_t> typical) {
       add_numbers(stage, step.inputs);
       add_numbers(stage, step.outputs);
       for (const Expr parameter : step.parameters) stage.numbers.push_back(stage.program.add(parameter));
-      blocks[index].push_back({time, time});
+      add_block(index, {time, time}, step.place);
       bytes.push_back(typical_scratch_bytes);
       ++time;
     }

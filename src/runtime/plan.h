@@ -12,6 +12,7 @@
 #include "graph/fact.h"
 #include "graph/graph.h"
 #include "runtime/arena.h"
+#include "runtime/device.h"
 #include "runtime/kernel.h"
 #include "runtime/view.h"
 #include "shape/rule.h"
@@ -34,6 +35,7 @@ struct Buffer {
   DType dtype = DType::float32;
   Expr size = 0;
   int stage = 0;
+  Place place = Place::host;
   Tensor constant;
   std::vector<Scalar> elements;
 };
@@ -46,6 +48,8 @@ struct Step {
   /// The model's nodes that it covers, for messages and reports.
   std::string label;
   Expr flops = 0;
+  /// Of its scratch block.
+  Place place = Place::host;
 };
 
 /// A node that sizes its own outputs.
@@ -75,9 +79,10 @@ struct Stage {
   SizeProgram program;
   /// The slots of each step's numbers in turn: offset, shape and strides of each view, then the parameters.
   std::vector<SizeProgram::Slot> numbers;
-  /// The blocks of the arena are `arena_buffers`, then a scratch block for each step.
+  /// The blocks are `arena_buffers`, then a scratch block for each step. Each place has an arena of its own.
   std::vector<BufferId> arena_buffers;
   std::vector<SizeProgram::Slot> arena_sizes;
+  std::vector<Place> block_places;
   ArenaLayout arena;
   std::vector<std::pair<BufferId, std::vector<SizeProgram::Slot>>> size_tensors;
   /// For the outputs whose buffers start in this stage: the output's index, and the slots of its shape.
@@ -92,6 +97,8 @@ struct Plan {
   std::vector<View> outputs;
   /// The symbols that the lengths of `inputs` give values to.
   std::vector<int> input_symbols;
+  /// The nodes, those of subgraphs too, that a device left to the host.
+  std::vector<std::string> fallbacks;
 };
 
 /// Compiles each stage's formulas, and fixes how its buffers stack from their sizes at `typical` symbol values.
