@@ -4,6 +4,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/allowance.h"
 #include "base/arithmetic.h"
 #include "base/dtype.h"
 #include "base/fail.h"
@@ -59,6 +60,8 @@ void with_storage(DType dtype, Visit visit) {
 template <class Wide>
 std::vector<Wide> read_as(const Tensor& tensor) {
   ensure(static_cast<bool>(tensor), "a tensor that is absent was read");
+  if (tensor.size() > piece_length) expect_memory(tensor.size(), sizeof(Wide));
+  checkpoint(tensor.size());
   std::vector<Wide> values(tensor.size());
   with_storage(tensor.dtype(), [&]<class Stored>(Stored, auto decode, auto /*encode*/) {
     const auto* stored = static_cast<const Stored*>(tensor.data());

@@ -23,6 +23,23 @@ std::int64_t write_time(const struct stat& status) {
   return status.st_mtim.tv_sec % (std::int64_t{1} << 32) * 1'000'000'000 + status.st_mtim.tv_nsec;
 }
 
+std::string link_to(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+/// A file with no name vanishes with the process, even a killed one. Negative where the system cannot make one, or
+/// could not name it later.
+int open_nameless_beside(const std::string& path) {
+  const std::filesystem::path folder = std::filesystem::path(path).replace_filename(".");
+  const int descriptor = ::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  if (descriptor < 0 || ::access(link_to(descriptor).c_str(), F_OK) == 0) return descriptor;
+  ::close(descriptor);
+  return -1;
+}
+
+std::string temporary_name_beside(const std::string& path) {
+  static std::atomic<unsigned> counter = 0;
+  return std::filesystem::path(path).replace_filename(fmt::format(".anysize-{}-{}", ::getpid(), counter++));
+}
+
 const char* kind_of_file(const struct stat& status) {
   return S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device";
 }
@@ -77,9 +94,9 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), target_(path_
     std::error_code error;
     if (const auto resolved = std::filesystem::canonical(path_, error); !error) target_ = resolved;
   }
-  static std::atomic<unsigned> counter = 0;
+  descriptor_ = open_nameless_beside(target_);
   while (descriptor_ < 0) {
-    temporary_ = std::filesystem::path(target_).replace_filename(fmt::format(".anysize-{}-{}", ::getpid(), counter++));
+    temporary_ = temporary_name_beside(target_);
     descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor_ < 0 && errno != EEXIST) fail_to_write();
   }
@@ -104,8 +121,17 @@ void AtomicFile::write(std::size_t offset, Bytes bytes) {
 }
 
 void AtomicFile::commit() {
-  if (::fsync(descriptor_) != 0 || ::close(std::exchange(descriptor_, -1)) != 0 ||
-      ::rename(temporary_.c_str(), target_.c_str()) != 0) {
+  if (::fsync(descriptor_) != 0) fail_to_write();
+  // Linking cannot replace a file, so a nameless one goes by way of a temporary name.
+  while (temporary_.empty()) {
+    const std::string name = temporary_name_beside(target_);
+    if (::linkat(AT_FDCWD, link_to(descriptor_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0) {
+      temporary_ = name;
+    } else if (errno != EEXIST) {
+      fail_to_write();
+    }
+  }
+  if (::close(std::exchange(descriptor_, -1)) != 0 || ::rename(temporary_.c_str(), target_.c_str()) != 0) {
     fail_to_write();
   }
   temporary_.clear();

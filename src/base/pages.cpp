@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include <unistd.h>
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/text.h"
@@ -11,7 +12,6 @@
 namespace anysize {
 namespace {
 
-constexpr int64_t largest_small_page = 64 << 10;
 constexpr int64_t huge_page = 2 << 20;
 
 }  // namespace
@@ -35,7 +35,7 @@ void Pages::reserve(std::size_t bytes) {
   if (bytes < std::size_t{1} << 62) {
     const auto wanted = static_cast<int64_t>(bytes);
     // Whole huge pages keep the block aligned to them, which spares the TLB; small blocks cannot afford the waste.
-    capacity = round_up(wanted, wanted >= 4 * huge_page ? huge_page : largest_small_page);
+    capacity = round_up(wanted, wanted >= 4 * huge_page ? huge_page : sysconf(_SC_PAGESIZE));
     // Remapping keeps the pages that have already been faulted in.
     block = data_ != nullptr ? mremap(data_, capacity_, capacity, MREMAP_MAYMOVE)
                              : mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <new>
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "base/indexing.h"
 #include "base/pages.h"
@@ -18,6 +19,7 @@ constexpr std::size_t large_block = 128 << 10;
 
 std::shared_ptr<void> allocate_zeros(std::size_t bytes) {
   if (bytes >= large_block) {
+    expect_memory(1, bytes);
     const auto pages = std::make_shared<Pages>(bytes);
     return {pages, pages->data()};
   }

@@ -5,23 +5,18 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <exception>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
+#include "base/fork.h"
 
 namespace anysize {
 namespace {
 
 // Long enough to bridge the serial steps within a run, short enough that an idle engine costs nothing.
 constexpr std::chrono::microseconds spin_time{300};
-
-/// Goes up in the child of each fork, where the workers no longer exist.
-std::atomic<int> fork_count{0};
-
-int current_fork_count() {
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++fork_count; });
-  return fork_count.load(std::memory_order_relaxed);
-}
 
 void pause_briefly() {
 #if defined(__x86_64__)
@@ -43,7 +38,13 @@ void await_change(const std::atomic<unsigned>& word, unsigned old) {
 }  // namespace
 
 struct ThreadPool::Lock {
-  std::atomic_flag held;
+  static constexpr int nobody = -1;
+
+  /// A holder from before a fork does not exist here, and does not count.
+  bool try_lock() { return holder.exchange(fork_count(), std::memory_order_acquire) != fork_count(); }
+  void unlock() { holder.store(nobody, std::memory_order_release); }
+
+  std::atomic<int> holder{nobody};
 };
 
 struct ThreadPool::Crew {
@@ -77,7 +78,11 @@ struct ThreadPool::Crew {
     for (std::size_t i = 0; i < shares.size(); ++i) {
       Share& share = shares[(thread + i) % shares.size()];
       for (std::int64_t task = 0; (task = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
-        invoke(body, task, thread);
+        try {
+          invoke(body, task, thread);
+        } catch (...) {
+          if (!has_failed.exchange(true)) failure = std::current_exception();
+        }
       }
     }
   }
@@ -105,9 +110,13 @@ struct ThreadPool::Crew {
     // Closing the round first means that nobody waits for a worker that the system has not yet woken.
     ++round;
     for (unsigned count = 0; (count = helping) != 0;) await_change(helping, count);
+    if (has_failed) {
+      has_failed = false;
+      std::rethrow_exception(std::exchange(failure, nullptr));
+    }
   }
 
-  const int born_after_forks = current_fork_count();
+  const int born_after_forks = fork_count();
   std::vector<Share> shares;
   const void* body = nullptr;
   Invoke invoke = nullptr;
@@ -115,6 +124,9 @@ struct ThreadPool::Crew {
   alignas(64) std::atomic<unsigned> round{0};
   alignas(64) std::atomic<unsigned> helping{0};
   std::atomic<bool> stopping{false};
+  /// The first exception of the loop at hand, for its caller.
+  std::atomic<bool> has_failed{false};
+  std::exception_ptr failure;
   std::vector<std::thread> workers;
 };
 
@@ -122,20 +134,20 @@ ThreadPool::ThreadPool(int threads) : size_(threads), lock_(std::make_unique<Loc
 
 ThreadPool::~ThreadPool() {
   // A crew from before a fork has no threads to join, so it is abandoned.
-  if (crew_ && crew_->born_after_forks != current_fork_count()) static_cast<void>(crew_.release());
+  if (crew_ && crew_->born_after_forks != fork_count()) static_cast<void>(crew_.release());
 }
 
 void ThreadPool::run(std::int64_t tasks, const void* body, Invoke invoke) {
-  if (tasks <= 1 || size_ == 1 || lock_->held.test_and_set(std::memory_order_acquire)) {
+  std::unique_lock lock(*lock_, std::defer_lock);
+  if (tasks <= 1 || size_ == 1 || !lock.try_lock()) {
     for (std::int64_t task = 0; task < tasks; ++task) invoke(body, task, 0);
     return;
   }
-  if (crew_ && crew_->born_after_forks != current_fork_count()) static_cast<void>(crew_.release());
+  if (crew_ && crew_->born_after_forks != fork_count()) static_cast<void>(crew_.release());
   if (!crew_) crew_ = std::make_unique<Crew>(size_);
   crew_->body = body;
   crew_->invoke = invoke;
   crew_->run(tasks);
-  lock_->held.clear(std::memory_order_release);
 }
 
 }  // namespace anysize

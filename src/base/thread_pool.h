@@ -19,7 +19,7 @@ class ThreadPool {
 
   int size() const { return size_; }
 
-  /// Calls `body(task, thread)` for each task below `tasks`, with `thread` below `size()`; `body` must not throw.
+  /// Calls `body(task, thread)` for each task below `tasks`, with `thread` below `size()`. Rethrows what it throws.
   ///
   /// Each thread starts on its own contiguous share, so that it meets the data it wrote in the loop before, and then
   /// helps the others. While the pool is busy with another caller's loop, the calling thread does all the work.

@@ -3,16 +3,19 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/allowance.h"
 #include "base/convert.h"
 #include "base/fail.h"
+#include "base/indexing.h"
 #include "base/text.h"
 #include "graph/analyzer.h"
+#include "graph/budget.h"
 
 namespace anysize {
 namespace {
 
-// Folding may always rewrite a weight, but may not blow a few bytes of model up into more than this.
-constexpr int64_t largest_folded_growth = 16 << 20;
+constexpr int64_t effort_per_node = 400;
+constexpr int64_t effort_per_value = 20;
 
 ValueId first_output(const Node& node) {
   const auto found = std::find_if(node.outputs.begin(), node.outputs.end(), [](ValueId v) { return v != absent; });
@@ -30,11 +33,16 @@ std::vector<const Fact*> facts_of(const std::vector<ValueId>& values, const std:
 std::vector<Tensor> run_kernel(const Node& node, std::vector<Tensor> inputs,
                                const std::vector<std::optional<Fact>>& results, std::optional<DType> dtype = {}) {
   Call call{std::move(inputs), {}, nullptr};
+  bool has_work = false;
+  int64_t bytes = 0;
   for (const auto& fact : results) {
     const auto shape = fact ? to_shape(fact->shape) : std::nullopt;
+    if (shape) bytes = checked_add(bytes, checked_multiply(element_count(*shape), size_of(fact->dtype)));
+    expect_room_for_results(bytes);
     call.outputs.push_back(shape ? Tensor(dtype.value_or(fact->dtype), *shape) : Tensor());
+    has_work = has_work || (fact && call.outputs.back().size() != 0);
   }
-  node.op->run(call);
+  if (has_work) run_reference(*node.op, call);
   return std::move(call.outputs);
 }
 
@@ -84,19 +92,24 @@ void move_elements(const Node& node, const std::vector<const Fact*>& inputs, Inf
 }
 
 /// Computes the outputs of a node whose inputs are all constant. Returns whether it did.
-bool fold(const Node& node, const std::vector<const Fact*>& inputs, std::vector<std::optional<Fact>>& results) {
+bool fold(const Node& node, const std::vector<const Fact*>& inputs, std::vector<std::optional<Fact>>& results,
+          Budget& budget) {
   if (!node.op->subgraphs().empty()) return false;
   if (std::all_of(results.begin(), results.end(), [](const auto& fact) { return !fact || fact->constant; }))
     return false;
   std::vector<Tensor> tensors;
-  int64_t elements_in = 0;
   for (const Fact* input : inputs) {
     if (input != nullptr && !input->constant) return false;
     tensors.push_back(input != nullptr ? input->constant : Tensor());
-    if (input != nullptr) elements_in += input->constant.size();
   }
-  if (fixed_total(results).value_or(0) > elements_in + largest_folded_growth) return false;
-  const std::vector<Tensor> outputs = run_kernel(node, std::move(tensors), results);
+  if (!budget.pay_for_folding(node, inputs, results)) return false;
+  std::vector<Tensor> outputs;
+  try {
+    const Allowance allowance = budget.folding_allowance();
+    outputs = run_kernel(node, std::move(tensors), results);
+  } catch (const OverAllowance&) {
+    return false;
+  }
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i]) results[i] = Fact::of(outputs[i]);
   }
@@ -123,11 +136,20 @@ std::vector<std::optional<Fact>> Analyzer::infer(const Node& node, std::vector<c
   return std::move(inference.results());
 }
 
+Analysis Analyzer::analyze_subgraph(const Graph& graph, std::vector<Fact> inputs) {
+  Analyzer inner(pool_, true);
+  inner.budget_ = budget_;
+  return inner.analyze(graph, std::move(inputs));
+}
+
 void Analyzer::analyze_node(const Node& node) {
+  spend_effort(effort_per_node + effort_per_value * ssize(node.inputs));
   const std::vector<const Fact*> inputs = facts_of(node.inputs, analysis_.facts);
   std::vector<std::optional<Fact>> results = infer(node, inputs);
+  // A rule may have taken a spent budget for a fault of one branch or one formula, and gone on without it.
+  spend_effort(0);
   adopt_subgraph_rules();
-  if (fold(node, inputs, results)) node_analysis_.binds.clear();
+  if (fold(node, inputs, results, *budget_)) node_analysis_.binds.clear();
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i]) analysis_.facts[node.outputs[i]] = std::move(*results[i]);
   }
@@ -157,6 +179,8 @@ void Analyzer::adopt_subgraph_rules() {
 }
 
 Analysis Analyzer::analyze(const Graph& graph, std::vector<Fact> inputs) {
+  if (!budget_) budget_ = std::make_shared<Budget>(graph);
+  spend_effort(effort_per_node + effort_per_value * ssize(graph.values));
   analysis_.facts.resize(graph.values.size());
   for (std::size_t value = 0; value < graph.values.size(); ++value) {
     if (graph.values[value].constant) analysis_.facts[value] = Fact::of(graph.values[value].constant);
@@ -187,6 +211,18 @@ const NodeAnalysis* Analysis::of(const Node& node) const {
 
 Analysis analyze(const Graph& graph, std::vector<Fact> inputs, SizePool& pool) {
   return Analyzer(pool, false).analyze(graph, std::move(inputs));
+}
+
+void run_reference(const Op& op, Call& call) {
+  // An empty tensor's other axes can be of any length, and kernels loop and allocate along them. So they must be ones
+  // that a tensor with elements could have.
+  for (const Tensor& input : call.inputs) {
+    if (input.size() != 0) continue;
+    Shape filled = input.shape();
+    std::replace(filled.begin(), filled.end(), 0, 1);
+    expect_memory(element_count(filled), size_of(input.dtype()));
+  }
+  op.run(call);
 }
 
 std::vector<Tensor> evaluate(const Node& node, std::vector<Tensor> inputs, SubgraphRunner* subgraphs) {

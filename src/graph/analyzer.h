@@ -1,15 +1,23 @@
 // The state of one graph's analysis while it is under way: the side of Inference that shape rules do not see.
 #pragma once
 
+#include <memory>
 #include "graph/analysis.h"
 
 namespace anysize {
+
+inline constexpr int64_t highest_rank = 64;
 
 /// A requirement that fails at every size. Its message is a complaint, which goes straight after the node's name.
 class Refuted : public ModelError {
  public:
   using ModelError::ModelError;
 };
+
+/// `op.run(call)`, for tensors whose shapes nothing else has bounded.
+void run_reference(const Op& op, Call& call);
+
+class Budget;
 
 class Analyzer {
  public:
@@ -24,12 +32,14 @@ class Analyzer {
  private:
   friend class Inference;
 
+  Analysis analyze_subgraph(const Graph& graph, std::vector<Fact> inputs);
   void analyze_node(const Node& node);
   void add_rule(Rule rule);
   void adopt_subgraph_rules();
 
   SizePool& pool_;
   bool is_subgraph_;
+  std::shared_ptr<Budget> budget_;
   Analysis analysis_;
 
   // Of the node at hand.

@@ -10,7 +10,11 @@ ValueId Graph::add_value(Value value) {
   return static_cast<ValueId>(values.size() - 1);
 }
 
-std::string describe(const Node& node) { return fmt::format("{} '{}'", node.type, node.name); }
+std::string describe(const Node& node) {
+  // Each of a node's rules and steps keeps a copy.
+  constexpr std::size_t longest_name = 1000;
+  return fmt::format("{} '{}'", node.type, std::string_view(node.name).substr(0, longest_name));
+}
 
 void verify(const Graph& graph) {
   std::vector<bool> defined(graph.values.size());

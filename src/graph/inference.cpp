@@ -7,11 +7,13 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "graph/analyzer.h"
+#include "shape/effort.h"
 
 namespace anysize {
 namespace {
 
-constexpr int64_t highest_rank = 64;
+/// For turning one element of a constant into a formula.
+constexpr int64_t element_effort = 8;
 
 /// A constant before a formula, and a shallow or old formula before a deep or new one.
 Expr simpler(Expr a, Expr b) {
@@ -31,6 +33,7 @@ const Fact& Operands::input(int64_t index) const {
 std::optional<std::vector<Expr>> Operands::ints(int64_t index) const {
   const Fact& fact = input(index);
   if (is_float(fact.dtype)) fail("input {} is {}; it must be of integers", index, name_of(fact.dtype));
+  if (fact.constant) spend_effort(element_effort * fact.constant.size());
   if (fact.constant) return to_dims(read_as<int64_t>(fact.constant));
   if (!fact.elements) return product(fact.shape) == 0 ? std::optional(Dims{}) : std::nullopt;
   std::vector<Expr> values;
@@ -51,6 +54,7 @@ std::optional<std::vector<Real>> Operands::reals(int64_t index) const {
       values.push_back(std::visit([](const auto& formula) { return Real(formula); }, element));
     }
   } else if (fact.constant) {
+    spend_effort(element_effort * fact.constant.size());
     for (const double value : read_as<double>(fact.constant)) values.emplace_back(value);
   } else {
     return std::nullopt;
@@ -220,7 +224,7 @@ const Analysis& Inference::analyze_subgraph(int subgraph, std::vector<Fact> inpu
          ssize(inputs) - graph->captured);
   }
   analyzer_.guards_.erase(subgraph);
-  auto analysis = std::make_shared<Analysis>(Analyzer(analyzer_.pool_, true).analyze(*graph, std::move(inputs)));
+  auto analysis = std::make_shared<Analysis>(analyzer_.analyze_subgraph(*graph, std::move(inputs)));
   analysis->input_symbols = analyzer_.subgraph_lengths_;
   if (guard) analyzer_.guards_[subgraph] = *guard;
   analyzer_.node_analysis_.subgraphs.at(subgraph) = {analysis, "", false};

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "graph/analysis.h"
+#include "graph/analyzer.h"
 
 namespace anysize {
 namespace {
@@ -43,6 +44,9 @@ std::vector<Fact> input_facts(const Graph& graph, SizePool& pool) {
     if (!value.declared_dtype) fail("input '{}' has no data type in the file", value.name);
     if (!value.declared_shape) {
       fail("input '{}' has no shape in the file, not even a rank; give it a profile, which states one", value.name);
+    }
+    if (ssize(*value.declared_shape) > highest_rank) {
+      fail("input '{}' has {} axes; the limit is {}", value.name, value.declared_shape->size(), highest_rank);
     }
     Fact& fact = facts.emplace_back();
     fact.dtype = *value.declared_dtype;

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "base/fail.h"
+#include "base/fork.h"
 
 namespace anysize::onnx {
 namespace {
@@ -37,13 +37,12 @@ struct Blob::Storage {
   std::string memory;
   std::optional<InputFile> file;
 
-  std::mutex mutex;
   /// Of each part of the file that has been read, by offset and size.
   std::map<std::pair<std::size_t, std::size_t>, std::uint64_t> checksums;
 
   /// The time of the last write is too coarse and too easily set to go by, except for a part that is new.
   void expect_unchanged(std::size_t offset, std::size_t size, std::uint64_t checksum) {
-    const std::lock_guard lock(mutex);
+    const auto lock = lock_shared_state();
     const auto seen = checksums.find({offset, size});
     if (seen != checksums.end() ? seen->second != checksum : file->was_written()) fail_overwritten(*file);
     checksums[{offset, size}] = checksum;

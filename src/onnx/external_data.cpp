@@ -9,6 +9,8 @@
 #include "base/dtype.h"
 #include "base/fail.h"
 #include "base/indexing.h"
+#include "base/text.h"
+#include "onnx/limits.h"
 #include "onnx/tensors.h"
 
 namespace anysize::onnx {
@@ -20,6 +22,8 @@ constexpr std::size_t smallest_detached_bytes = 1024;
 
 // A model may have a file for each tensor, and a process only so many descriptors. Further files are read at once.
 constexpr std::size_t most_open_files = 16;
+// Tied weights may name the same bytes, and each is read into a tensor of its own.
+constexpr std::size_t most_sharing = 4;
 
 bool lies_in(const fs::path& file, const fs::path& folder) {
   return !folder.empty() && std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
@@ -65,18 +69,23 @@ Locator files_beside(const std::string& model_path) {
 
 bool attach_external_data(ModelProto& model, const Locator& locate) {
   std::map<std::string, Blob> files;
+  std::size_t bytes_in_files = 0;
+  std::size_t bytes_in_tensors = 0;
   for_each_tensor(model, [&](TensorProto& tensor) {
     if (!tensor.external) return;
     std::string location;
     std::size_t offset = 0;
     std::size_t length = 0;
     for (const auto& property : *tensor.external) {
-      if (property.first == "location") location = property.second;
+      if (property.first == "location") location = fs::path(property.second).lexically_normal();
       if (property.first == "offset") offset = parse_count(property);
       if (property.first == "length") length = parse_count(property);
     }
-    if (!files.contains(location)) files[location] = locate(location);
+    if (!files.contains(location)) bytes_in_files += files.emplace(location, locate(location)).first->second.size();
     const Blob& file = files[location];
+    if (std::any_of(tensor.dims.begin(), tensor.dims.end(), [](int64_t each) { return each < 0; })) {
+      fail("tensor '{}' has the shape {}, with a negative length", tensor.name, describe_list(tensor.dims));
+    }
     if (length == 0) {
       const auto dtype = dtype_from_onnx(tensor.data_type);
       length = dtype ? checked_multiply(element_count(tensor.dims), static_cast<int64_t>(size_of(*dtype)))
@@ -85,6 +94,11 @@ bool attach_external_data(ModelProto& model, const Locator& locate) {
     if (offset > file.size() || length > file.size() - offset) {
       fail("'{}' is cut short, or belongs to another model: it has {} bytes, but tensor '{}' takes {} from offset {}",
            location, file.size(), tensor.name, length, offset);
+    }
+    bytes_in_tensors += length;
+    if (bytes_in_tensors > most_sharing * bytes_in_files + largest_weight_growth) {
+      fail("its tensors share their external data so often that {} of it would take over {}",
+           describe_bytes(bytes_in_files), describe_bytes(bytes_in_tensors));
     }
     tensor.data = file.part(offset, length);
     tensor.external.reset();

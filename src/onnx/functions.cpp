@@ -3,22 +3,69 @@
 #include <algorithm>
 #include <tuple>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
+#include <set>
 #include "base/fail.h"
+#include "base/text.h"
+#include "onnx/limits.h"
 
 namespace anysize::onnx {
 namespace {
 
-// Functions that each call the next twice would fill any memory.
-constexpr int most_inlined_nodes = 200'000;
+/// Counts the memory of what inlining copies. Functions that each call the next twice would fill any.
+class Meter {
+ public:
+  void add(std::size_t bytes) {
+    total_ += bytes;
+    if (total_ > largest_structure)
+      fail("the model's functions expand to more than {}", describe_bytes(largest_structure));
+  }
+
+  void add(const std::string& text) { add(sizeof text + text.size()); }
+
+  template <class T>
+  void add(const std::vector<T>& list) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      add(list.size() * sizeof(T));
+    } else {
+      for (const T& item : list) add(item);
+    }
+  }
+
+  template <class... Parts>
+  void add_all(const Parts&... parts) {
+    (add(parts), ...);
+  }
+
+  // Copies of a tensor share its data here, but each becomes a constant of its own.
+  void add(const TensorProto& t) { add_all(sizeof t, t.name, t.dims, t.data.size(), t.rest); }
+  void add(const SparseTensorProto& t) { add_all(t.values, t.indices, t.dims); }
+  void add(const DimProto& dim) { add_all(dim.param, dim.rest); }
+  void add(const ValueInfoProto& info) {
+    add_all(info.name, info.shape.value_or(std::vector<DimProto>()), info.rest_of_type, info.rest);
+  }
+  void add(const AttributeProto& a) {
+    add_all(sizeof a, a.name, a.refers_to, a.reals, a.integers, a.texts, a.tensors, a.sparse_tensors, a.graphs, a.rest);
+  }
+  void add(const NodeProto& n) {
+    add_all(n.op_type, n.inputs, n.outputs, n.attributes, n.name, n.domain, n.overload, n.rest, n.source);
+  }
+  void add(const GraphProto& g) {
+    add_all(sizeof g, g.nodes, g.initializers, g.sparse_initializers, g.inputs, g.outputs, g.value_info, g.name,
+            g.rest);
+  }
+
+ private:
+  std::size_t total_ = 0;
+};
 
 /// One call: what the function's names and attribute references stand for.
 class Instance {
  public:
-  Instance(const FunctionProto& function, const NodeProto& call, std::string prefix)
-      : function_(function), call_(call), prefix_(std::move(prefix)) {
+  Instance(const FunctionProto& function, const NodeProto& call, std::string prefix, Meter& meter)
+      : function_(function), call_(call), prefix_(std::move(prefix)), meter_(meter) {
+    meter.add_all(prefix_, function.inputs, function.nodes, function.defaults.size() + function.opsets.size());
     if (call.inputs.size() > function.inputs.size() || call.outputs.size() > function.outputs.size()) {
       fail("{} has more inputs or outputs than the function that it calls", describe(call));
     }
@@ -46,6 +93,7 @@ class Instance {
     if (name.empty()) return;
     const auto known = names_.find(name);
     name = known != names_.end() ? known->second : prefix_ + name;
+    meter_.add(name.size());
   }
 
   const AttributeProto* argument(const std::string& name) const {
@@ -58,12 +106,14 @@ class Instance {
   void adapt(NodeProto& node) const {
     if (!node.name.empty()) node.name = prefix_ + node.name;
     if (node.source.empty()) node.source = call_.source;
+    meter_.add(node.name.size() + node.source.size());
     for (std::string& name : node.inputs) rename(name);
     for (std::string& name : node.outputs) rename(name);
     std::erase_if(node.attributes, [&](const auto& a) { return !a.refers_to.empty() && !argument(a.refers_to); });
     for (AttributeProto& attribute : node.attributes) {
       for (GraphProto& graph : attribute.graphs) adapt(graph);
       if (attribute.refers_to.empty()) continue;
+      meter_.add(*argument(attribute.refers_to));
       std::string name = std::move(attribute.name);
       attribute = *argument(attribute.refers_to);
       attribute.name = std::move(name);
@@ -82,6 +132,7 @@ class Instance {
   const FunctionProto& function_;
   const NodeProto& call_;
   std::string prefix_;
+  Meter& meter_;
   std::unordered_map<std::string, std::string> names_;
 };
 
@@ -90,8 +141,8 @@ class Inliner {
   explicit Inliner(ModelProto& model) : opsets_(model.opsets) {
     for (const FunctionProto& f : model.functions) functions_[{f.domain, f.name, f.overload}] = &f;
     for_each_node(model.graph.nodes, [this](const NodeProto& node) {
-      for (const std::string& name : node.inputs) reserve_prefixes_of(name);
-      for (const std::string& name : node.outputs) reserve_prefixes_of(name);
+      taken_.insert(node.inputs.begin(), node.inputs.end());
+      taken_.insert(node.outputs.begin(), node.outputs.end());
     });
   }
 
@@ -101,16 +152,16 @@ class Inliner {
   }
 
  private:
-  void reserve_prefixes_of(const std::string& name) {
-    for (auto end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
-      prefixes_.insert(name.substr(0, end + 1));
-    }
+  bool is_taken(const std::string& prefix) const {
+    const auto next = taken_.lower_bound(prefix);
+    return next != taken_.end() && next->starts_with(prefix);
   }
 
   std::string prefix_for(const NodeProto& call) {
     const std::string label = label_of(call);
     std::string prefix = label + "/";
-    while (!prefixes_.insert(prefix).second) prefix = fmt::format("{}_{}/", label, ++clashes_);
+    while (is_taken(prefix)) prefix = fmt::format("{}_{}/", label, ++clashes_);
+    taken_.insert(prefix);
     return prefix;
   }
 
@@ -119,9 +170,7 @@ class Inliner {
       fail("functions and subgraphs nest more than {} deep at a {} node; a function may not call itself",
            2 * deepest_nesting, node.op_type);
     }
-    if (depth > 0 && ++inlined_ > most_inlined_nodes) {
-      fail("the model's functions expand to more than {} nodes", most_inlined_nodes);
-    }
+    if (++nodes_ > most_nodes) fail("the model's functions expand to more than {} nodes", most_nodes);
     const auto found = functions_.find({node.domain, node.op_type, node.overload});
     if (found == functions_.end()) {
       for (AttributeProto& attribute : node.attributes) {
@@ -133,16 +182,18 @@ class Inliner {
     }
     // Where both import a domain, ONNX requires that the function's operators mean the same in either version.
     opsets_.insert(found->second->opsets.begin(), found->second->opsets.end());
-    for (NodeProto& inner : Instance(*found->second, node, prefix_for(node)).nodes()) {
+    for (NodeProto& inner : Instance(*found->second, node, prefix_for(node), meter_).nodes()) {
       expand(std::move(inner), origin, depth + 1, into);
     }
   }
 
   Opsets& opsets_;
   std::map<std::tuple<std::string, std::string, std::string>, const FunctionProto*> functions_;
-  std::unordered_set<std::string> prefixes_;
+  /// The graph's own names, and the prefixes that calls have been given.
+  std::set<std::string> taken_;
+  Meter meter_;
   int clashes_ = 0;
-  int inlined_ = 0;
+  int nodes_ = 0;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "onnx/functions.h"
+#include "onnx/limits.h"
 #include "onnx/old_forms.h"
 #include "onnx/tensors.h"
 #include "ops/table.h"
@@ -55,12 +56,41 @@ void expect_supported(const ModelProto& model) {
   throw ModelError(message);
 }
 
-/// Runs `work`, and puts `subject()` before the message of a ModelError from it.
+void expect_modest_sparse_tensors(const GraphProto& main) {
+  std::size_t total = 0;
+  const auto add = [&total](const std::vector<SparseTensorProto>& tensors) {
+    for (const SparseTensorProto& tensor : tensors) {
+      total += dense_bytes(tensor);
+      if (total <= largest_weight_growth) continue;
+      fail("the sparse tensors, up to '{}', would take over {} when dense", tensor.values.name,
+           describe_bytes(largest_weight_growth));
+    }
+  };
+  add(main.sparse_initializers);
+  for_each_node(main.nodes, [&](const NodeProto& node) {
+    for (const AttributeProto& attribute : node.attributes) {
+      add(attribute.sparse_tensors);
+      for (const GraphProto& graph : attribute.graphs) add(graph.sparse_initializers);
+    }
+  });
+}
+
+/// Passes give these a bias or a residual as a further input. One in a file must not be taken for that.
+void expect_no_fused_inputs(const NodeProto& node) {
+  const bool is_convolution = node.op_type == "Conv" || node.op_type == "ConvTranspose";
+  if (!is_convolution && node.op_type != "MatMul") return;
+  const std::size_t most = is_convolution ? 3 : 2;
+  if (node.inputs.size() > most) fail("it has {} inputs, and can take at most {}", node.inputs.size(), most);
+}
+
+/// Runs `work`, and puts `subject()` before the message of an Error from it.
 template <class Subject, class Work>
 auto concerning(Subject subject, Work work) {
   try {
     return work();
-  } catch (const ModelError& error) {
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error& error) {
     fail("{}: {}", subject(), error.what());
   }
 }
@@ -182,8 +212,7 @@ class Importer {
   void add_output(const ValueInfoProto& info) {
     const ValueId id = concerning([&] { return "output '" + info.name + "'"; }, [&] { return find(info.name); });
     graph_.outputs.push_back(id);
-    const bool is_input = std::find(graph_.inputs.begin(), graph_.inputs.end(), id) != graph_.inputs.end();
-    if (!is_input) declare(graph_.values[id], info);
+    if (!std::binary_search(graph_.inputs.begin(), graph_.inputs.end(), id)) declare(graph_.values[id], info);
   }
 
   /// Imports the node's subgraphs, and appends what they capture to `inputs`.
@@ -209,6 +238,7 @@ class Importer {
       if (!proto.outputs[0].empty()) define({proto.outputs[0], std::move(value)});
       return;
     }
+    expect_no_fused_inputs(proto);
     const auto new_name = [this](std::string name) {
       while (ids_.contains(name) || unread_.contains(name) || outer_.contains(name)) name += '_';
       return name;
@@ -251,6 +281,7 @@ Graph import_graph(const ModelProto& model, Match match) {
     return import_graph(inlined, match);
   }
   expect_supported(model);
+  expect_modest_sparse_tensors(model.graph);
   if (model.graph.outputs.empty()) fail("the model has no outputs");
   return Importer(model.graph, model.opsets, match).import();
 }

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "onnx/limits.h"
 #include "onnx/mistaken_files.h"
 #include "onnx/proto.h"
 #include "onnx/source_line.h"
@@ -12,8 +13,7 @@
 namespace anysize::onnx {
 namespace {
 
-// Two bytes of file can spell a struct of hundreds. This is room for about half a million ordinary nodes.
-constexpr std::size_t largest_structure = std::size_t{512} << 20;
+constexpr std::size_t most_attributes = 256;
 
 std::string domain_named(std::string_view name) { return std::string(name == "ai.onnx" ? "" : name); }
 
@@ -83,7 +83,8 @@ class Parser {
  private:
   template <class T>
   T& add(std::vector<T>& list) {
-    structure_ += sizeof(T);
+    // A full list is about to double.
+    if (list.size() == list.capacity()) structure_ += std::max<std::size_t>(list.size(), 1) * sizeof(T);
     if (structure_ > largest_structure) {
       fail("is too large: apart from its weights it would take over {}", describe_bytes(largest_structure));
     }
@@ -233,6 +234,7 @@ class Parser {
   }
 
   void parse(std::string_view message, NodeProto& node) {
+    if (++nodes_ > most_nodes) fail("has more than {} nodes, which is the limit", most_nodes);
     const auto note = [&node](std::string_view text) {
       if (node.source.empty()) node.source = source_line(text);
     };
@@ -254,6 +256,10 @@ class Parser {
         default: field.skip();
       }
       field.copy_to(node.rest);
+    }
+    if (node.attributes.size() > most_attributes) {
+      fail("is damaged: {} has {} attributes; the limit is {}", describe(node), node.attributes.size(),
+           most_attributes);
     }
   }
 
@@ -293,6 +299,7 @@ class Parser {
   const Blob& file_;
   const char* start_;
   std::size_t structure_ = 0;
+  int nodes_ = 0;
   int depth_ = 0;
 };
 

@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "base/indexing.h"
 #include "base/text.h"
+#include "graph/analyzer.h"
 
 namespace anysize::onnx {
 namespace {
@@ -19,10 +20,8 @@ static_assert(std::endian::native == std::endian::little, "files are little-endi
 
 using Encoding = TensorProto::Encoding;
 
-// A few bytes of sparse tensor can claim any size.
-constexpr int64_t largest_sparse_bytes = int64_t{1} << 30;
-
 int64_t byte_count(const Shape& dims, DType dtype) {
+  if (ssize(dims) > highest_rank) fail("it has {} axes; the limit is {}", dims.size(), highest_rank);
   if (std::any_of(dims.begin(), dims.end(), [](int64_t length) { return length < 0; })) {
     fail("its shape {} has a negative length", describe_list(dims));
   }
@@ -86,11 +85,12 @@ Tensor to_tensor(const TensorProto& proto) {
   return tensor;
 }
 
+std::size_t dense_bytes(const SparseTensorProto& proto) {
+  return byte_count(proto.dims, supported_dtype(proto.values.data_type));
+}
+
 Tensor to_tensor(const SparseTensorProto& proto) {
   const Tensor values = to_tensor(proto.values);
-  if (byte_count(proto.dims, values.dtype()) > largest_sparse_bytes) {
-    fail("it is sparse, and would take over {} when dense", describe_bytes(largest_sparse_bytes));
-  }
   Tensor dense(values.dtype(), proto.dims);
   if (values.size() == 0) return dense;
 

@@ -9,6 +9,9 @@ namespace anysize::onnx {
 Tensor to_tensor(const TensorProto& proto);
 Tensor to_tensor(const SparseTensorProto& proto);
 
+/// What `to_tensor` would allocate, which a few bytes of file can make any amount.
+std::size_t dense_bytes(const SparseTensorProto& proto);
+
 TensorProto to_proto(const Tensor& tensor, std::string name);
 
 /// Whether `data` holds the elements just as they lie in memory.

@@ -111,7 +111,7 @@ struct RotaryEmbedding final : Op {
         call.has_input(3) ? read_broadcast(call.input(3), {shape[0], shape[2]}) : std::vector<double>();
     for (const double position : positions) {
       const int64_t rows = call.input(1).shape()[0];
-      if (position < 0 || position >= static_cast<double>(rows)) {
+      if (!(position >= 0 && position < static_cast<double>(rows))) {
         fail<Error>("position {} lies outside its table of {}", position, rows);
       }
     }

@@ -2,11 +2,13 @@
 
 #include <numeric>
 
+#include "base/fail.h"
 #include "base/indexing.h"
 
 namespace anysize {
 
 Fact infer_part(const Op& op, const Inference& node, std::vector<const Fact*> inputs) {
+  if (!node.has_output(0)) fail("it leaves out its first output");
   Inference part = node;
   static_cast<Operands&>(part) = Operands(std::move(inputs));
   op.infer(part);

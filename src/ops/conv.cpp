@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/allowance.h"
 #include "base/convert.h"
 #include "base/fail.h"
 #include "base/indexing.h"
@@ -101,7 +102,7 @@ void Conv::run(Call& call) const {
   const int64_t taps = sweep.tap_count();
   const int64_t depth = weights[1];
   const int64_t filters = weights[0] / group;
-  std::vector<double> seen(checked_multiply(depth, pixels));
+  auto seen = allowed_zeros<double>(checked_multiply(depth, pixels));
   while (!sums.empty() && !x.empty() && sweep.next_tap()) {
     std::fill(seen.begin(), seen.end(), 0);
     for (int64_t part = 0; part < input[0] * group; ++part) {
@@ -166,7 +167,7 @@ void ConvTranspose::run(Call& call) const {
   const int64_t taps = sweep.tap_count();
   const int64_t depth = weights[0] / group;
   const int64_t filters = weights[1];
-  std::vector<double> spread(checked_multiply(filters, pixels));
+  auto spread = allowed_zeros<double>(checked_multiply(filters, pixels));
   while (!sums.empty() && !x.empty() && sweep.next_tap()) {
     for (int64_t part = 0; part < input[0] * group; ++part) {
       std::fill(spread.begin(), spread.end(), 0);

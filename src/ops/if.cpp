@@ -69,6 +69,9 @@ struct If final : Op {
   }
 
   void infer(Inference& node) const override {
+    if (const int64_t given = own_input_count(node.input_count(), *branches[then_branch]); given != 1) {
+      fail("it has {} inputs, not 1", given);
+    }
     node.expect_dtype(0, {DType::boolean});
     const std::optional<Expr> condition = single_int(node, 0);
     if (condition && condition->is_constant()) {

@@ -27,6 +27,9 @@ SettledBody settle_body(Inference& node, const Graph& body, std::vector<Fact> in
 /// A tensor with the shape of `item` and a new axis of `count` at `axis`, which may count from the end.
 Tensor stack_for(const Tensor& item, int64_t count, int64_t axis);
 
+/// The memory that keeping an item takes, which for a small one is mostly bookkeeping.
+inline int64_t footprint(const Tensor& item) { return static_cast<int64_t>(item.bytes()) + 128; }
+
 /// Joins what the steps emitted along a new axis. Throws an Error if their shapes differ.
 Tensor stack(std::span<const Tensor> items, int64_t axis);
 

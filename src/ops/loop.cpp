@@ -4,6 +4,7 @@
 //   body:  (step number, go on, states...)  -> (go on, states..., items...)
 #include <algorithm>
 
+#include "base/allowance.h"
 #include "base/convert.h"
 #include "base/fail.h"
 #include "ops/iteration.h"
@@ -69,12 +70,14 @@ struct Loop final : Op {
     inputs[0] = control(0, 0);
     inputs[1] = control(1, 1);
     std::vector<std::vector<Tensor>> items(call.outputs.size());
+    int64_t kept_bytes = 0;
     int64_t step = 0;
     for (; step < limit && goes_on; inputs[0] = control(0, ++step)) {
       const std::vector<Tensor> results = call.subgraphs->run(0, inputs);
       goes_on = only_element(results[0], "body's condition") != 0;
       std::copy_n(results.begin() + 1, states, inputs.begin() + 2);
-      for (int64_t i = states; i < ssize(items); ++i) items[i].push_back(results[1 + i]);
+      for (int64_t i = states; i < ssize(items); ++i) kept_bytes += footprint(items[i].emplace_back(results[1 + i]));
+      expect_room_for_results(kept_bytes);
     }
     const bool lacks_items = step == 0 && ssize(items) > states;
     const std::vector<Tensor> stand_ins = lacks_items ? outputs_without_running(*body, inputs) : std::vector<Tensor>{};

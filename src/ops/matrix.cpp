@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/allowance.h"
 #include "base/convert.h"
 #include "ops/elements.h"
 #include "ops/parameters.h"
@@ -64,6 +65,7 @@ double determinant(double* matrix, int64_t n) {
   const auto row = [=](int64_t i) { return matrix + i * n; };
   double result = 1;
   for (int64_t k = 0; k < n; ++k) {
+    checkpoint(n * n);
     int64_t pivot = k;
     for (int64_t i = k + 1; i < n; ++i) {
       if (std::abs(row(i)[k]) > std::abs(row(pivot)[k])) pivot = i;

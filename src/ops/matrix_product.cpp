@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/allowance.h"
 #include "base/convert.h"
 #include "ops/elements.h"
 
@@ -20,6 +21,7 @@ void multiply_strip(int64_t rows, int64_t columns, int64_t depth, Strided<T> a, 
     }
     for (int j = 0; j < width; ++j) c[i * columns + j] += sums[j];
   }
+  checkpoint(rows * depth * width);
 }
 
 }  // namespace

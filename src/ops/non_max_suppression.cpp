@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/allowance.h"
 #include "base/convert.h"
 #include "base/fail.h"
 #include "ops/table.h"
@@ -61,7 +62,7 @@ struct NonMaxSuppression final : Op {
     std::vector<int64_t> selected;
     std::vector<int64_t> waiting;
     std::vector<Box> kept;
-    for (int64_t row = 0; row < shape[0] * shape[1]; ++row) {
+    for (int64_t row = 0; row < shape[0] * shape[1] && shape[2] > 0; ++row) {
       const int64_t image = row / shape[1];
       const float* scores = all_scores.data() + row * shape[2];
       waiting.clear();
@@ -74,6 +75,7 @@ struct NonMaxSuppression final : Op {
       std::make_heap(waiting.begin(), waiting.end(), worse);
       for (; !waiting.empty() && ssize(kept) < most; waiting.pop_back()) {
         std::pop_heap(waiting.begin(), waiting.end(), worse);
+        checkpoint(4 * ssize(kept) + 16);
         const Box box = box_at(&corners[(image * shape[2] + waiting.back()) * 4]);
         const auto hides = [&](const Box& better) { return overlap(better, box) > most_overlap; };
         if (std::any_of(kept.begin(), kept.end(), hides)) continue;

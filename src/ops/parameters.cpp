@@ -6,6 +6,7 @@
 #include "base/convert.h"
 #include "base/dtype.h"
 #include "base/fail.h"
+#include "graph/analyzer.h"
 
 namespace anysize {
 
@@ -50,7 +51,11 @@ std::optional<Expr> single_int(const Operands& inputs, int64_t index) {
 
 std::optional<Dims> listed_lengths(const Operands& inputs, int64_t index) {
   if (inputs.rank(index) > 1) inputs.expect_rank(index, 1);
-  return inputs.ints(index);
+  auto lengths = inputs.ints(index);
+  if (lengths && ssize(*lengths) > highest_rank) {
+    fail("input {} is a shape of {} axes; the limit is {}", index, lengths->size(), highest_rank);
+  }
+  return lengths;
 }
 
 void require_in_range(Inference& node, int64_t index, Expr length) {

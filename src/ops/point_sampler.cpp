@@ -2,11 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include "base/allowance.h"
+#include "base/fail.h"
 
 namespace anysize {
 
 PointSampler::PointSampler(std::span<const int64_t> map, Interpolation interpolation, Beyond beyond)
-    : map_(map.begin(), map.end()), interpolation_(interpolation), beyond_(beyond) {}
+    : map_(map.begin(), map.end()), interpolation_(interpolation), beyond_(beyond) {
+  // A point has up to four taps along each axis, in every combination.
+  constexpr std::size_t most_axes = 5;
+  if (map.size() > most_axes) fail("it samples along {} axes; the limit is {}", map.size(), most_axes);
+}
 
 void PointSampler::clear() {
   taps_.clear();
@@ -43,6 +49,8 @@ void PointSampler::add(std::span<const double> point, double factor) {
     }
   }
   starts_.push_back(taps_.size());
+  checkpoint(ssize(taps_) - start + 16);
+  expect_memory(ssize(taps_), sizeof(Tap));
 }
 
 void PointSampler::sample(const double* map, double* values) const {

@@ -4,15 +4,20 @@
 #include <cmath>
 #include <limits>
 
+#include "base/allowance.h"
 #include "base/convert.h"
 #include "base/dtype.h"
 #include "base/fail.h"
 #include "base/indexing.h"
+#include "base/text.h"
 #include "ops/sweep.h"
 #include "ops/table.h"
 
 namespace anysize {
 namespace {
+
+/// Unlike a convolution's, a pool's window costs a file nothing, and with pads it fits any input.
+constexpr int64_t largest_window = 1 << 24;
 
 constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
@@ -124,7 +129,7 @@ struct MaxUnpool final : Op {
         indices_count_in_output ? output : to_shape(inferred_dims(to_dims(call.input(0).shape()))).value();
     const auto values = read_as<double>(call.input(0));
     const auto places = call.input(1).values<int64_t>();
-    std::vector<double> map(element_count(counted));
+    auto map = allowed_zeros<double>(element_count(counted));
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (places[i] < 0 || places[i] >= ssize(map)) {
         fail<Error>("index {} lies outside its output of {} elements", places[i], map.size());
@@ -214,6 +219,9 @@ Pool read_pool(PoolKind kind, const Attributes& attributes) {
   op.kind = kind;
   op.window = Window::read(attributes);
   if (op.window.kernel.empty()) fail("attribute 'kernel_shape' is missing");
+  if (element_count(op.window.kernel) > largest_window) {
+    fail("its window is {}; the limit is {} elements", describe_shape(op.window.kernel), largest_window);
+  }
   op.count_include_pad = attributes.flag("count_include_pad");
   op.p = read_order(attributes);
   op.column_major_indices = attributes.flag("storage_order");

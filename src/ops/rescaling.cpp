@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/allowance.h"
 #include "base/convert.h"
 #include "base/fail.h"
 #include "base/indexing.h"
@@ -97,6 +98,7 @@ void LocalResponseNormalization::run(Call& call) const {
   std::vector<double> sums;
   for (int64_t plane = 0; plane * inner < ssize(x); ++plane) {
     const int64_t channel = plane % shape[1];
+    checkpoint(std::min(size, shape[1]) * inner);
     sums.assign(inner, 0);
     const int64_t last = plane + std::min(size / 2, shape[1] - 1 - channel);
     for (int64_t other = plane - std::min((size - 1) / 2, channel); other <= last; ++other) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/allowance.h"
 #include "base/convert.h"
 #include "base/fail.h"
 #include "base/indexing.h"
@@ -103,6 +104,7 @@ struct RoiAlign final : BoxPooling {
           sampler.add(std::array{std::clamp(row, 0.0, last_row), std::clamp(column, 0.0, last_column)},
                       is_near ? 1 : 0);
         }
+        checkpoint(4 * shape[1] * points);
         for (int64_t c = 0; c < shape[1]; ++c) {
           result[(box * shape[1] + c) * bins + bin] = pool(sampler, points, image + c * shape[2] * shape[3]);
         }
@@ -136,6 +138,7 @@ struct MaxRoiPool final : BoxPooling {
       const int64_t plane = checked_image(box[0], index[0], shape[0]) * shape[1] + index[1];
       const auto [top, bottom] = bin_range(box[2], box[4], index[2], height, shape[2]);
       const auto [left, right] = bin_range(box[1], box[3], index[3], width, shape[3]);
+      checkpoint(std::max<int64_t>(bottom - top, 1) * std::max<int64_t>(right - left, 1));
       for (int64_t row = top; row < bottom && left < right; ++row) {
         const double* line = &x[(plane * shape[2] + row) * shape[3]];
         const double best = *std::max_element(line + left, line + right);

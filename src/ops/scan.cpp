@@ -4,6 +4,7 @@
 //   body:  (states..., one slice of each sequence...) -> (states..., items...)
 #include <algorithm>
 
+#include "base/allowance.h"
 #include "base/convert.h"
 #include "base/fail.h"
 #include "ops/elements.h"
@@ -67,19 +68,22 @@ struct Scan : Op {
     std::vector<Tensor> inputs = given;
     std::vector<std::vector<Tensor>> items(writes.size());
     std::vector<Tensor> results;
+    int64_t kept_bytes = 0;
     for (int64_t step = 0; step < steps; ++step) {
       for (int64_t i = 0; i < ssize(reads); ++i) {
         inputs[states + i] = slice_at(given[states + i], reads[i].axis, reads[i].backward ? steps - 1 - step : step);
       }
       results = runner.run(0, inputs);
       std::copy_n(results.begin(), states, inputs.begin());
-      for (int64_t i = 0; i < ssize(writes); ++i) items[i].push_back(results[states + i]);
+      for (int64_t i = 0; i < ssize(writes); ++i) kept_bytes += footprint(items[i].emplace_back(results[states + i]));
+      expect_room_for_results(kept_bytes);
     }
     if (steps == 0) results = outputs_without_running(*body, with_blank_slices(given));
     for (int64_t i = 0; i < states; ++i) results[i] = clone(inputs[i]);
     for (int64_t i = 0; i < ssize(writes); ++i) {
       Tensor& result = results[states + i];
       if (writes[i].backward) std::reverse(items[i].begin(), items[i].end());
+      expect_memory(whole_length(given), footprint(result));
       items[i].resize(whole_length(given), Tensor(result.dtype(), result.shape()));
       result = items[i].empty() ? stack_for(result, 0, writes[i].axis) : stack(items[i], writes[i].axis);
     }
@@ -139,6 +143,7 @@ struct BatchedScan final : Scan {
     const std::vector<int64_t> lengths = call.has_input(0) ? read_as<int64_t>(call.input(0)) : Shape{};
     std::vector<std::vector<Tensor>> entries(call.outputs.size());
     for (int64_t entry = 0; entry < call.input(1).shape()[0]; ++entry) {
+      expect_memory(entry * ssize(entries), footprint({}));
       std::vector<Tensor> inputs(call.inputs.begin() + 1, call.inputs.end());
       for (Tensor& input : std::span(inputs).first(states + reads.size())) input = slice_at(input, 0, entry);
       const int64_t whole = whole_length(inputs);

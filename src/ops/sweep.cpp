@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/allowance.h"
 #include "base/indexing.h"
 
 namespace anysize {
@@ -18,7 +19,9 @@ Sweep::Sweep(std::vector<WindowAxis> axes, std::span<const int64_t> map, std::sp
 }
 
 bool Sweep::next_tap() {
+  constexpr int64_t tap_overhead = 100;
   if (++tap_ > 0 && !next_index(tap_index_, kernel_)) return false;
+  checkpoint(tap_overhead + window_count_);
   rows_ = {{0, 0}};
   for (std::size_t a = 0; a < axes_.size(); ++a) {
     const WindowAxis& axis = axes_[a];

@@ -37,7 +37,10 @@ const Node* Rewriter::producer(ValueId value) const {
 
 const Node* Rewriter::private_producer(ValueId value) const {
   const Node* node = producer(value);
-  return node != nullptr && readers_[value] == 1 && module_.analysis.of(*node) == nullptr ? node : nullptr;
+  // Each merge copies what the node has absorbed so far, and may rewrite its weights.
+  constexpr std::size_t most_absorbed = 32;
+  if (node == nullptr || node->absorbed.size() >= most_absorbed) return nullptr;
+  return readers_[value] == 1 && module_.analysis.of(*node) == nullptr ? node : nullptr;
 }
 
 const Node* Rewriter::producer(ValueId value, Function function) const {

@@ -1,7 +1,9 @@
 #include "runtime/arena.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <optional>
 
 namespace anysize {
 namespace {
@@ -14,12 +16,18 @@ std::vector<int> sorted_by(std::size_t count, Key key) {
   return blocks;
 }
 
-/// For each block, the others that are alive at some time when it is.
-std::vector<std::vector<int>> find_overlaps(std::span<const Lifetime> lifetimes) {
+std::vector<int> by_birth(std::span<const Lifetime> lifetimes) {
+  return sorted_by(lifetimes.size(), [&](int block) { return lifetimes[block].first; });
+}
+
+/// For each block, the others that are alive at some time when it is. Nothing if they are too many to work through.
+std::optional<std::vector<std::vector<int>>> find_overlaps(std::span<const Lifetime> lifetimes) {
+  int64_t affordable = 1'000'000 + 64 * ssize(lifetimes);
   std::vector<std::vector<int>> overlaps(lifetimes.size());
   std::vector<int> alive;
-  for (const int block : sorted_by(lifetimes.size(), [&](int b) { return lifetimes[b].first; })) {
+  for (const int block : by_birth(lifetimes)) {
     std::erase_if(alive, [&](int other) { return lifetimes[other].last < lifetimes[block].first; });
+    if ((affordable -= ssize(alive)) < 0) return std::nullopt;
     for (const int other : alive) overlaps[other].push_back(block);
     overlaps[block] = alive;
     alive.push_back(block);
@@ -27,16 +35,12 @@ std::vector<std::vector<int>> find_overlaps(std::span<const Lifetime> lifetimes)
   return overlaps;
 }
 
-}  // namespace
-
-ArenaLayout::ArenaLayout(std::span<const Lifetime> lifetimes, std::span<const int64_t> typical_bytes)
-    : under_(find_overlaps(lifetimes)) {
-  const auto size = [&](int block) { return std::clamp<int64_t>(typical_bytes[block], 1, int64_t{1} << 40); };
-
-  // Largest first, each into the lowest gap that holds it.
-  std::vector<int64_t> offsets(lifetimes.size(), -1);
-  for (const int block : sorted_by(lifetimes.size(), [&](int b) { return -size(b); })) {
-    std::vector<int> placed = under_[block];
+/// Offsets: the largest block first, each into the lowest gap that holds it.
+std::vector<int64_t> pack_tightly(const std::vector<std::vector<int>>& overlaps, std::span<const int64_t> bytes) {
+  const auto size = [&](int block) { return std::clamp<int64_t>(bytes[block], 1, int64_t{1} << 40); };
+  std::vector<int64_t> offsets(bytes.size(), -1);
+  for (const int block : sorted_by(bytes.size(), [&](int b) { return -size(b); })) {
+    std::vector<int> placed = overlaps[block];
     std::erase_if(placed, [&](int other) { return offsets[other] < 0; });
     std::sort(placed.begin(), placed.end(), [&](int a, int b) { return offsets[a] < offsets[b]; });
     int64_t offset = 0;
@@ -46,10 +50,57 @@ ArenaLayout::ArenaLayout(std::span<const Lifetime> lifetimes, std::span<const in
     }
     offsets[block] = offset;
   }
+  return offsets;
+}
 
-  order_ = sorted_by(lifetimes.size(), [&](int b) { return offsets[b]; });
-  for (const int block : order_)
-    std::erase_if(under_[block], [&](int other) { return offsets[other] > offsets[block]; });
+/// Levels, whatever the sizes: each block takes over that of one that has died, or else starts a new one.
+std::vector<int64_t> pack_quickly(std::span<const Lifetime> lifetimes) {
+  std::vector<int64_t> levels(lifetimes.size());
+  std::multimap<int, int64_t> busy_until;
+  for (const int block : by_birth(lifetimes)) {
+    const bool reuses = !busy_until.empty() && busy_until.begin()->first < lifetimes[block].first;
+    levels[block] = reuses ? busy_until.extract(busy_until.begin()).mapped() : ssize(busy_until);
+    busy_until.emplace(lifetimes[block].last, levels[block]);
+  }
+  return levels;
+}
+
+/// The topmost block at each time.
+class Skyline {
+ public:
+  /// Lays a block on top, and returns those that it touches.
+  std::vector<int> cover(int block, Lifetime lifetime) {
+    const auto first = cut_at(lifetime.first);
+    const auto end = cut_at(lifetime.last + 1);
+    std::vector<int> touched;
+    for (auto stretch = first; stretch != end; ++stretch) {
+      if (stretch->second != ground) touched.push_back(stretch->second);
+    }
+    tops_.erase(std::next(first), end);
+    first->second = block;
+    return touched;
+  }
+
+ private:
+  static constexpr int ground = -1;
+
+  std::map<int, int>::iterator cut_at(int time) {
+    return tops_.try_emplace(time, std::prev(tops_.upper_bound(time))->second).first;
+  }
+
+  /// By the time at which a stretch starts.
+  std::map<int, int> tops_ = {{0, ground}};
+};
+
+}  // namespace
+
+ArenaLayout::ArenaLayout(std::span<const Lifetime> lifetimes, std::span<const int64_t> typical_bytes)
+    : under_(lifetimes.size()) {
+  const auto overlaps = find_overlaps(lifetimes);
+  const std::vector<int64_t> heights = overlaps ? pack_tightly(*overlaps, typical_bytes) : pack_quickly(lifetimes);
+  order_ = sorted_by(lifetimes.size(), [&](int block) { return heights[block]; });
+  Skyline skyline;
+  for (const int block : order_) under_[block] = skyline.cover(block, lifetimes[block]);
 }
 
 int64_t ArenaLayout::place(std::span<const int64_t> bytes, std::span<int64_t> offsets) const {

@@ -30,7 +30,7 @@ class ArenaLayout {
  private:
   /// From the bottom up.
   std::vector<int> order_;
-  /// For each block, those before it in `order_` that are alive at the same time.
+  /// For each block, those that it rests on directly at some time of its life.
   std::vector<std::vector<int>> under_;
 };
 

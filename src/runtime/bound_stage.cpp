@@ -6,7 +6,23 @@
 #include "base/indexing.h"
 #include "runtime/frame.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace anysize {
+namespace {
+
+/// More than any memory, and few enough that kernels can count their bytes and scratch without overflow.
+constexpr double most_elements = 0x1p48;
+
+bool is_vast(const Array& array) {
+  double count = 1;
+  for (const int64_t length : array.shape) count *= static_cast<double>(std::max<int64_t>(length, 1));
+  return count > most_elements;
+}
+
+}  // namespace
 
 BoundStage::BoundStage(const Plan& plan, const Stage& stage, const RunState& state)
     : stage_(&stage),
@@ -49,7 +65,7 @@ bool BoundStage::bind(std::span<const int64_t> symbols) {
   std::transform(stage_->numbers.begin(), stage_->numbers.end(), numbers_.begin(), read);
   auto scratch = std::transform(stage_->arena_sizes.begin(), stage_->arena_sizes.end(), block_bytes_.begin(), read);
   for (const auto& [output, slots] : stage_->output_shapes) std::for_each(slots.begin(), slots.end(), read);
-  if (!valid || !write_size_tensors()) return false;
+  if (!valid || std::any_of(arrays_.begin(), arrays_.end(), is_vast) || !write_size_tensors()) return false;
 
   for (std::size_t i = 0; i < stage_->steps.size(); ++i) {
     const Step& step = stage_->steps[i];
@@ -123,6 +139,28 @@ void BoundStage::acquire(std::span<std::byte*> addresses) {
   for (std::size_t i = 0; i < size_tensors_.size(); ++i) {
     addresses[stage_->size_tensors[i].first] = static_cast<std::byte*>(size_tensors_[i].data());
   }
+}
+
+void BoundStage::run(std::size_t step, const Launch& launch) const {
+#ifdef __SANITIZE_ADDRESS__
+  // To ASan the arena is one block. Closing all of it but this step's own lets it see a kernel that strays.
+  const auto reopen = [this](std::byte* arena) { ASAN_UNPOISON_MEMORY_REGION(arena, arena_bytes_[0]); };
+  const std::unique_ptr<std::byte, decltype(reopen)> closed(arena_.data(), reopen);
+  ASAN_POISON_MEMORY_REGION(arena_.data(), arena_bytes_[0]);
+  const auto open = [this](std::size_t block) {
+    if (stage_->block_places[block] == Place::host)
+      ASAN_UNPOISON_MEMORY_REGION(address_of_block(block), block_bytes_[block]);
+  };
+  const std::vector<BufferId>& buffers = stage_->arena_buffers;
+  open(buffers.size() + step);
+  for (const auto* views : {&stage_->steps[step].inputs, &stage_->steps[step].outputs}) {
+    for (const View& view : *views) {
+      const auto found = std::lower_bound(buffers.begin(), buffers.end(), view.buffer);
+      if (found != buffers.end() && *found == view.buffer) open(found - buffers.begin());
+    }
+  }
+#endif
+  stage_->steps[step].kernel->run(launch);
 }
 
 const Launch& BoundStage::launch(std::size_t step, std::span<std::byte* const> addresses) {

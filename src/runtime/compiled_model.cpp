@@ -100,8 +100,13 @@ std::vector<Tensor> Execution::run(std::span<const Tensor> inputs, std::span<con
   bind(shapes);
   check_memory();
   state_.should_stop = controls.should_stop;
+  state_.trips = state_.bytes_in_use = 0;
   if (state_.queue) state_.queue->begin(uses_stream ? std::optional(controls.stream) : std::nullopt);
-  return frame_.run(inputs, requests, observer);
+  try {
+    return frame_.run(inputs, requests, observer);
+  } catch (const ModelError& overflow) {
+    fail<ShapeError>("the inputs are too large for this model: {}", overflow.what());
+  }
 }
 
 }  // namespace anysize

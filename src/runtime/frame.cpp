@@ -15,6 +15,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+/// Of all loops and scans in one run, so that nesting them does not multiply it.
+constexpr int64_t most_trips = 500'000;
+
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 /// Kernels never write to their inputs, so one kind of address serves for both.
@@ -55,10 +58,25 @@ void stop_if_asked(const RunState& state) {
 
 }  // namespace
 
+std::size_t RunState::most_memory() const {
+  // A device refuses what it has no room for. The host would promise it, and kill the process later.
+  return memory_limit != 0 ? memory_limit : device != nullptr ? SIZE_MAX : usable_memory();
+}
+
 void RunState::check_memory(std::size_t bytes) const {
-  if (memory_limit == 0 || bytes <= memory_limit) return;
-  fail<ShapeError>("at this size a run needs {} ({} bytes), and the memory limit is {}", describe_bytes(bytes), bytes,
-                   describe_bytes(memory_limit));
+  if (bytes <= most_memory()) return;
+  fail<ShapeError>("at this size a run needs {} ({} bytes), and {} {}", describe_bytes(bytes), bytes,
+                   memory_limit != 0 ? "the memory limit is" : "the memory of this process is",
+                   describe_bytes(most_memory()));
+}
+
+Allowance RunState::allowance() const {
+  // A reference kernel works on copies in float64, of what may be bytes.
+  constexpr std::size_t widening = 8;
+  constexpr std::size_t small_block = 1 << 20;
+  const std::size_t limit = std::min(most_memory(), usable_memory());
+  return Allowance({std::min(widening * limit + small_block, usable_memory()), most_memory() - bytes_in_use},
+                   [this] { stop_if_asked(*this); });
 }
 
 /// The frames of one binding point's subgraphs.
@@ -70,11 +88,17 @@ class Frame::Subgraphs final : public SubgraphRunner {
   std::vector<Tensor> run(int subgraph, std::span<const Tensor> inputs) override {
     const auto& [plan, broken] = point_.subplans.at(subgraph);
     if (!plan) fail<ShapeError>("{}", broken.empty() ? "it reached a subgraph that cannot run" : broken);
+    if (const bool is_loop = frames_.size() == 1; is_loop && ++parent_.state_.trips > most_trips) {
+      fail<ShapeError>("the model's loops make more than {} trips in one run, which is the limit", most_trips);
+    }
     auto& frame = frames_[subgraph];
     if (!frame) frame = std::make_unique<Frame>(*plan, parent_.state_);
     read_lengths(plan->inputs, inputs, plan->input_symbols, parent_.symbols_);
     frame->bind();
-    return frame->run(inputs);
+    const int64_t outside = parent_.state_.bytes_in_use;
+    std::vector<Tensor> outputs = frame->run(inputs);
+    parent_.state_.bytes_in_use = outside;
+    return outputs;
   }
 
  private:
@@ -101,7 +125,7 @@ void Frame::bind_stage(std::size_t stage) {
     fail<ShapeError>("{}", explain(*rule, symbols_));
   }
   if (!stages_[stage].bind(symbols_))
-    fail<ShapeError>("at this size, a tensor's size overflows 64 bits or is undefined");
+    fail<ShapeError>("at this size, a tensor is larger than any memory, or its size is undefined");
 }
 
 int64_t Frame::bytes_of_stage(std::size_t stage) const {
@@ -178,7 +202,7 @@ void Frame::run_steps(std::size_t stage, const StepObserver& observer) {
       continue;
     const Launch& launch = stages_[stage].launch(i, addresses_);
     const auto start = observer ? Clock::now() : Clock::time_point();
-    steps[i].kernel->run(launch);
+    stages_[stage].run(i, launch);
     if (observer && state_.queue) state_.queue->wait();
     if (observer) observer(steps[i], launch, seconds_since(start));
     stop_if_asked(state_);
@@ -200,8 +224,9 @@ void Frame::run_binding_point(std::size_t stage, std::vector<Tensor>& results, c
       const bool is_borrowed = std::any_of(launch.inputs.begin(), launch.inputs.end(), is_output);
       addresses_[point.outputs[i].buffer] =
           address_of(results.emplace_back(is_borrowed ? clone(outputs[i]) : outputs[i]));
+      state_.take_memory(static_cast<int64_t>(outputs[i].bytes()));
     }
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     rethrow_for(point.node);
   }
   if (observer)
@@ -226,10 +251,10 @@ std::vector<Tensor> Frame::run(std::span<const Tensor> inputs, std::span<const O
 
   find_needed_buffers(requests);
   std::vector<Tensor> outputs(plan_.outputs.size());
-  int64_t bytes = 0;
   for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
     if (stage > 0) bind_stage(stage);
-    if (state_.memory_limit != 0) state_.check_memory(bytes = checked_add(bytes, bytes_of_stage(stage)));
+    state_.take_memory(bytes_of_stage(stage));
+    const Allowance allowance = state_.allowance();
     stages_[stage].acquire(addresses_);
     allocate_outputs(stage, requests, outputs);
     run_steps(stage, observer);

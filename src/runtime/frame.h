@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "base/allowance.h"
 #include "base/pages.h"
 #include "runtime/output_pool.h"
 #include "runtime/plan.h"
@@ -25,8 +26,17 @@ struct RunState {
   /// For the run at hand; it may be empty.
   std::function<bool()> should_stop;
 
-  /// Throws a ShapeError if `bytes` are over the limit.
+  /// Of the run at hand: the trips of its loops so far, and the memory that its frames hold.
+  int64_t trips = 0;
+  int64_t bytes_in_use = 0;
+
+  /// The limit, or without one all that the process may use.
+  std::size_t most_memory() const;
+  /// Throws a ShapeError if `bytes` are more than that.
   void check_memory(std::size_t bytes) const;
+  void take_memory(int64_t bytes) { check_memory(bytes_in_use = checked_add(bytes_in_use, bytes)); }
+  /// For the kernels that run now.
+  Allowance allowance() const;
 };
 
 /// One stage of a plan with numbers in place of its formulas.
@@ -46,6 +56,8 @@ class BoundStage {
   void reserve() { arena_.reserve(arena_bytes_[0]); }
 
   bool has_work(std::size_t step) const { return has_work_[step]; }
+  /// Runs the kernel of a step, with what `launch` gave.
+  void run(std::size_t step, const Launch& launch) const;
   /// The launch of a step, or for one past the last, the inputs of the binding point.
   const Launch& launch(std::size_t step, std::span<std::byte* const> addresses);
 

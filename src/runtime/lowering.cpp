@@ -26,22 +26,24 @@ std::vector<int64_t> typical_values(const SizePool& pool) {
   return values;
 }
 
+std::shared_ptr<const Plan> plan_for(Module module, const Backend& backend, std::span<const int64_t> typical) {
+  fold(module);
+  backend.optimize(module);
+  return std::make_shared<Plan>(Lowering(module, backend, typical).build());
+}
+
 }  // namespace
 
 std::shared_ptr<const Plan> compile_plan(Module module, const Backend& backend, const SizePool& pool) {
-  fold(module);
-  backend.optimize(module);
-  return std::make_shared<Plan>(Lowering(module, backend, pool).build());
+  return plan_for(std::move(module), backend, typical_values(pool));
 }
 
-Lowering::Lowering(Module& module, const Backend& backend, const SizePool& pool)
+Lowering::Lowering(Module& module, const Backend& backend, std::span<const int64_t> typical)
     : module_(module),
       backend_(backend),
-      pool_(pool),
       uses_(module.graph),
       copy_kernels_{backend.host().copy_kernel(), backend.copy_kernel()},
-      typical_(typical_values(pool)),
-      symbol_stages_(pool.symbols().size()),
+      typical_(typical),
       views_(module.graph.values.size()) {}
 
 Plan Lowering::build() {
@@ -54,8 +56,11 @@ Plan Lowering::build() {
     plan_.inputs.push_back(View::dense(buffer, known.dtype, known.shape, row_major(known.rank())));
     if (buffer >= 0) define(input, plan_.inputs.back());
   }
-  for (int index = 0; index < ssize(module_.graph.nodes); ++index) {
-    node_ = &module_.graph.nodes[index];
+  const std::vector<Node>& nodes = module_.graph.nodes;
+  for (int index = 0; index < ssize(nodes); ++index) {
+    stage_end_ = std::max(stage_end_, index);
+    while (stage_end_ < ssize(nodes) && module_.analysis.of(nodes[stage_end_]) == nullptr) ++stage_end_;
+    node_ = &nodes[index];
     lower(*node_);
     release_spent_constants(*node_, index);
   }
@@ -95,7 +100,7 @@ void Lowering::lower_binding_point(const Node& node, const NodeAnalysis& analysi
   for (std::size_t i = 0; i < subgraphs.size(); ++i) {
     const SubgraphAnalysis& sub = analysis.subgraphs[i];
     point.subplans.push_back(
-        {sub.analysis ? compile_plan({*subgraphs[i], *sub.analysis}, backend_, pool_) : nullptr, sub.broken});
+        {sub.analysis ? plan_for({*subgraphs[i], *sub.analysis}, backend_, typical_) : nullptr, sub.broken});
     if (const auto& inner = point.subplans.back().plan)
       plan_.fallbacks.insert(plan_.fallbacks.end(), inner->fallbacks.begin(), inner->fallbacks.end());
   }
@@ -141,7 +146,10 @@ void Lowering::release_spent_constants(const Node& node, int index) {
 
 int Lowering::stage_of(const std::vector<int>& symbols) const {
   int stage = 0;
-  for (const int symbol : symbols) stage = std::max(stage, symbol_stages_[symbol]);
+  for (const int symbol : symbols) {
+    if (const auto later = symbol_stages_.find(symbol); later != symbol_stages_.end())
+      stage = std::max(stage, later->second);
+  }
   return stage;
 }
 
@@ -149,11 +157,18 @@ void Lowering::distribute_rules() {
   for (const Rule& rule : module_.analysis.rules) plan_.stages[stage_of(symbols_in(rule))].rules.add(rule);
 }
 
+int64_t Lowering::typical(Expr expr) const {
+  // Far beyond any tensor, and small enough for the arithmetic of a choice.
+  constexpr int64_t vast = int64_t{1} << 48;
+  const int64_t value = expr.is_constant() ? *expr.constant() : evaluate(expr, typical_);
+  return value == no_value ? vast : std::clamp(value, -vast, vast);
+}
+
 Order Lowering::order_of(const View& view) const {
   // An axis that does not step through memory could lie anywhere. Outermost is where it does no harm.
   std::vector<int64_t> reach;
   for (int64_t axis = 0; axis < view.rank(); ++axis) {
-    const int64_t stride = std::max(typical(view.strides[axis]), -Interval::highest);
+    const int64_t stride = typical(view.strides[axis]);
     reach.push_back(view.shape[axis] == 1 || stride == 0 ? Interval::highest : std::abs(stride));
   }
   Order order = row_major(view.rank());
@@ -241,28 +256,40 @@ View Lowering::allocate(ValueId value, const Order& order) {
 }
 
 std::optional<View> Lowering::place_in_concat(ValueId value, const Order& order) {
-  if (uses_.is_output(value)) return std::nullopt;
+  // A Concat may lie in another, and this goes down one level of the stack for each.
+  constexpr int deepest_concat = 128;
+  if (uses_.is_output(value) || concat_depth_ == deepest_concat) return std::nullopt;
   for (const int consumer : uses_.consumers(value)) {
     const Node& node = module_.graph.nodes[consumer];
     const auto* concat = op_as<Concat>(node);
     if (concat == nullptr) continue;
     // All of its sizes must be known, and its rules tested, by now.
-    const auto is_binding_point = [&](const Node& other) { return module_.analysis.of(other) != nullptr; };
-    if (!module_.analysis.nodes.empty() && std::any_of(node_, &node, is_binding_point)) continue;
+    if (consumer > stage_end_) continue;
 
     const ValueId whole = node.outputs[0];
     // With a device at hand, a Concat is begun only there, since the host cannot know where its other inputs will lie.
     if (backend_.device() != nullptr && place_ == Place::host) return std::nullopt;
+    ++concat_depth_;
     View part = is_defined(whole) ? view(whole) : allocate(whole, order);
+    --concat_depth_;
     if (!part.is_contiguous_along(order.back()) || part.dtype != stored_type(value)) continue;
     const int64_t axis = normalize_axis(concat->axis, part.rank());
-    Expr start = 0;
-    for (auto input = node.inputs.begin(); *input != value; ++input) start += fact(*input).shape[axis];
-    part = part.sliced(axis, start, fact(value).shape[axis]);
+    part = part.sliced(axis, start_in_concat(node, axis, value), fact(value).shape[axis]);
     part.shape = fact(value).shape;
     return part;
   }
   return std::nullopt;
+}
+
+Expr Lowering::start_in_concat(const Node& concat, int64_t axis, ValueId value) {
+  if (!starts_in_concats_.contains({concat.outputs[0], value})) {
+    Expr start = 0;
+    for (const ValueId input : concat.inputs) {
+      starts_in_concats_.try_emplace({concat.outputs[0], input}, start);
+      start += fact(input).shape[axis];
+    }
+  }
+  return starts_in_concats_.at({concat.outputs[0], value});
 }
 
 void Lowering::emit(Step step) {

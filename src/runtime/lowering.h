@@ -11,6 +11,7 @@
 #include <array>
 #include <memory>
 
+#include <map>
 #include "passes/module.h"
 #include "runtime/backend.h"
 #include "runtime/plan.h"
@@ -22,7 +23,8 @@ std::shared_ptr<const Plan> compile_plan(Module module, const Backend& backend, 
 
 class Lowering {
  public:
-  Lowering(Module& module, const Backend& backend, const SizePool& pool);
+  /// `typical` holds a value for each symbol.
+  Lowering(Module& module, const Backend& backend, std::span<const int64_t> typical);
 
   /// Lowers every node. Call it once.
   Plan build();
@@ -32,7 +34,7 @@ class Lowering {
   const Uses& uses() const { return uses_; }
 
   /// What `expr` comes to for an ordinary picture. It may guide a choice, but must never decide a result.
-  int64_t typical(Expr expr) const { return evaluate(expr, typical_); }
+  int64_t typical(Expr expr) const;
   /// The order in which the view's axes lie, going by `typical` strides.
   Order order_of(const View& view) const;
 
@@ -78,6 +80,7 @@ class Lowering {
   void release_spent_constants(const Node& node, int index);
   void distribute_rules();
   std::optional<View> place_in_concat(ValueId value, const Order& order);
+  Expr start_in_concat(const Node& concat, int64_t axis, ValueId value);
   BufferId add_buffer(Buffer buffer);
   int stage_of(const std::vector<int>& symbols) const;
 
@@ -93,21 +96,25 @@ class Lowering {
 
   Module& module_;
   const Backend& backend_;
-  const SizePool& pool_;
   const Uses uses_;
   /// By place.
   const std::array<std::shared_ptr<const Kernel>, 2> copy_kernels_;
   /// Where views are asked for and steps are emitted.
   Place place_ = Place::host;
-  std::vector<int64_t> typical_;
-  /// The stage from which each symbol has a value.
-  std::vector<int> symbol_stages_;
+  std::span<const int64_t> typical_;
+  /// The stage from which a symbol has a value, where that is not the first.
+  std::map<int, int> symbol_stages_;
+  /// Where each input of a Concat starts, by the Concat's output and that input.
+  std::map<std::pair<ValueId, ValueId>, Expr> starts_in_concats_;
+  int concat_depth_ = 0;
   /// By value, the producer's first.
   std::vector<std::vector<View>> views_;
   Plan plan_;
   /// The node at hand, and the one that emitted the last step; null when that step was a copy.
   const Node* node_ = nullptr;
   const Node* last_emitter_ = nullptr;
+  /// The index of the binding point that ends the stage at hand, or past the last node.
+  int stage_end_ = -1;
 };
 
 /// Lowers a node that only rearranges elements, to views and copies. Returns false for any other.

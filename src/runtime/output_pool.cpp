@@ -1,8 +1,8 @@
 #include "runtime/output_pool.h"
 
 #include <algorithm>
-#include <mutex>
 
+#include "base/fork.h"
 #include "base/indexing.h"
 #include "base/pages.h"
 
@@ -17,7 +17,7 @@ constexpr std::size_t smallest_pooled = 64 << 10;
 struct OutputPool::Spares {
   /// The smallest block that is large enough, or else the largest, to be grown.
   Pages take(std::size_t bytes) {
-    const std::lock_guard lock(mutex);
+    const auto lock = lock_shared_state();
     if (blocks.empty()) return {};
     const auto best =
         std::find_if(blocks.begin(), blocks.end() - 1, [=](const Pages& b) { return b.capacity() >= bytes; });
@@ -27,14 +27,16 @@ struct OutputPool::Spares {
   }
 
   void give(Pages block) {
-    const std::lock_guard lock(mutex);
+    Pages surplus;  // unmapped after the lock is free again
+    const auto lock = lock_shared_state();
     const auto larger = [&](const Pages& other) { return other.capacity() > block.capacity(); };
     const auto place = std::find_if(blocks.begin(), blocks.end(), larger);
     blocks.insert(place, std::move(block));
-    if (blocks.size() > limit) blocks.erase(blocks.begin());
+    if (blocks.size() <= limit) return;
+    surplus = std::move(blocks.front());
+    blocks.erase(blocks.begin());
   }
 
-  std::mutex mutex;
   std::size_t limit = 0;
   /// From small to large.
   std::vector<Pages> blocks;
@@ -57,8 +59,10 @@ Tensor OutputPool::allocate(DType dtype, Shape shape) {
 }
 
 void OutputPool::release_memory() {
-  const std::lock_guard lock(spares_->mutex);
-  spares_->blocks.clear();
+  std::vector<Pages> fresh;
+  fresh.reserve(spares_->limit + 1);
+  const auto lock = lock_shared_state();
+  spares_->blocks.swap(fresh);
 }
 
 }  // namespace anysize

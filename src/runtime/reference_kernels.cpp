@@ -1,5 +1,6 @@
 #include "runtime/reference_kernels.h"
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "base/indexing.h"
 #include "graph/analyzer.h"
@@ -17,8 +18,8 @@ class ReferenceKernel final : public Kernel {
   void run(const Launch& launch) const override {
     Call call{borrow_tensors(node_.inputs, launch.inputs), borrow_tensors(node_.outputs, launch.outputs)};
     try {
-      node_.op->run(call);
-    } catch (const Error&) {
+      run_reference(*node_.op, call);
+    } catch (const std::exception&) {
       rethrow_for(node_);
     }
   }
@@ -68,8 +69,12 @@ void rethrow_for(const Node& node) {
     fail<ShapeError>("{}: {}", describe(node), error.what());
   } catch (const ShapeError& error) {
     fail<ShapeError>("{}: {}", describe(node), error.what());
+  } catch (const OverAllowance& error) {
+    fail<ShapeError>("{}: {}", describe(node), error.what());
   } catch (const Error& error) {
     fail<Error>("{}: {}", describe(node), error.what());
+  } catch (const std::bad_alloc&) {
+    fail<Error>("{}: out of memory", describe(node));
   }
 }
 

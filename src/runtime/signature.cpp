@@ -56,13 +56,12 @@ void declare_ranks(Graph& graph, const std::vector<Profile>& profiles) {
 
 Signature::Signature(std::vector<InputSpec> inputs, std::vector<Profile> profiles)
     : inputs_(std::move(inputs)), profiles_(std::move(profiles)) {
+  for (const InputSpec& input : inputs_) places_.emplace(input.name, places_.size());
   for (const Profile& profile : profiles_) check_profile(profile);
 }
 
 std::size_t Signature::index_of(std::string_view name) const {
-  const auto found =
-      std::find_if(inputs_.begin(), inputs_.end(), [&](const InputSpec& input) { return input.name == name; });
-  if (found != inputs_.end()) return found - inputs_.begin();
+  if (const auto found = places_.find(name); found != places_.end()) return found->second;
   std::vector<std::string> names;
   for (const InputSpec& input : inputs_) names.push_back(fmt::format("'{}'", input.name));
   fail<ShapeError>("the model has no input '{}'; it takes {}", name, names.empty() ? "none" : join_in_words(names));

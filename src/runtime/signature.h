@@ -37,6 +37,7 @@ class Signature {
   void check_within_profiles(std::span<const Shape> shapes) const;
 
   std::vector<InputSpec> inputs_;
+  std::map<std::string, std::size_t, std::less<>> places_;
   std::vector<Profile> profiles_;
 };
 

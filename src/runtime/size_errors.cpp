@@ -10,6 +10,8 @@ namespace {
 
 constexpr int64_t search_radius = 4096;
 constexpr int most_rules_explained = 4;
+/// Each takes a search of its own.
+constexpr std::size_t most_symbols_moved = 64;
 
 bool contains(std::span<const int> symbols, int symbol) {
   return std::find(symbols.begin(), symbols.end(), symbol) != symbols.end();
@@ -39,6 +41,7 @@ class Advisor {
   /// Says how to mend `broken`, and moves the symbols to one such size. Empty if nothing near does.
   std::string mend(const Rule& broken) {
     const std::vector<int> involved = symbols_in(broken);
+    if (involved.size() > most_symbols_moved) return "";
     const std::vector<int64_t> given = symbols_;
     std::vector<int64_t> mended;
     std::string advice;

@@ -253,3 +253,32 @@ def test_no_truncation_or_changed_byte_crashes():
                 anysize.load(content[:place] + bytes([byte]) + content[place + 1 :], threads=1)
             except anysize.ModelError as error:
                 assert str(error)
+
+
+def branch(name):
+    return helper.make_graph([node("Neg", "x", name)], name, [], [helper.make_empty_tensor_value_info(name)])
+
+
+@pytest.mark.parametrize(
+    ("wrong", "words"),
+    [
+        (node("Conv", "x w", "y", strides=[0, 1]), r"strides is \[0, 1\]"),
+        (node("Conv", "x w", "y", group=0), "group is 0"),
+        (node("Conv", ["x", "w", "", "x"], "y"), "4 inputs, and can take at most 3"),
+        (node("Conv", "x", "y"), "input 1 is missing"),
+        (node("MatMul", "x x x", "y"), "3 inputs, and can take at most 2"),
+        (node("MaxPool", "x", "y", kernel_shape=[2, -2]), r"kernel_shape is \[2, -2\]"),
+        (node("Slice", "x zero nine zero zero", "y"), "a step of 0"),
+        (node("Gather", "x nine", "y", axis=1), "uses index 9 where the length is 3"),
+        (node("Transpose", "x", "y", perm=[0, 1, 1, 3]), "axis 1 is named twice"),
+        (node("Softmax", "x", "y", axis=4), "axis 4 is out of range"),
+        (node("Softmax", "x", "y", axis=1.0), "'axis' is a float; it must be an integer"),
+        (node("If", "yes yes", "y", then_branch=branch("a"), else_branch=branch("b")), "2 inputs, not 1"),
+        (node("If", [], "y", then_branch=branch("a"), else_branch=branch("b")), "0 inputs, not 1"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_node_that_makes_no_sense(wrong, words):
+    weights = {"w": random(3, 3, 1, 1), "zero": np.int64([0]), "nine": np.int64([9]), "yes": np.True_}
+    with pytest.raises(anysize.ModelError, match=f"{wrong.op_type} 'y'.*{words}"):
+        load(make_model([wrong], {"x": ["N", 3, "H", "W"]}, ["y"], weights))
