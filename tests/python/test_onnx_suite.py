@@ -9,11 +9,13 @@ from anysize import backend
 from tests.support.models import make_model, node, random, two_inputs
 from tests.support.onnx_suite import cases_in_scope
 
-# The only cases that fail. Their expected output wraps around where the standard says that it saturates.
+# The only cases that fail. The first ones' expected output wraps around where the standard says that it saturates.
 WRAPPED = [f"test_qlinearmatmul_{rank}_int8_{scales}" for rank in ("2D", "3D") for scales in ("float16", "float32")]
+# The others' holds a rounding error, larger than their tolerance, where the true result is 0.
+ROUNDED = ["test_dft_inverse", "test_dft_inverse_opset19"]
 
 CASES = pytest.mark.parametrize(
-    "case", [case for case in cases_in_scope() if case.name not in WRAPPED], ids=lambda case: case.name
+    "case", [case for case in cases_in_scope() if case.name not in WRAPPED + ROUNDED], ids=lambda case: case.name
 )
 
 
@@ -44,8 +46,17 @@ def test_where_a_case_wraps_around_the_result_saturates(name):
     assert set(got[got != published]) == {-128}
 
 
+@pytest.mark.parametrize("name", ROUNDED)
+def test_where_a_case_has_rounded_the_result_is_that_of_float64(name):
+    (case,) = (case for case in cases_in_scope() if case.name == name)
+    x = case.arrays("input")[0].astype(float)
+    want = np.fft.ifft(x[..., 0] + 1j * x[..., 1], axis=1)
+    (got,) = backend.run_model(case.model, case.arrays("input"))
+    np.testing.assert_allclose(got, np.stack([want.real, want.imag], -1), rtol=case.rtol, atol=case.atol)
+
+
 def test_the_rule_for_scope_leaves_most_cases_in():
-    assert len(cases_in_scope()) == 1284
+    assert len(cases_in_scope()) == 1294
 
 
 def test_inputs_go_in_order_or_by_name_and_outputs_come_both_ways():

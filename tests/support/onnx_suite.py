@@ -22,7 +22,7 @@ OUT_OF_SCOPE = {
     "optionals": "Optional OptionalGetElement OptionalHasElement",
     "random numbers": "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
     "training and losses": "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
-    "signal processing": "BlackmanWindow DFT HammingWindow HannWindow MelWeightMatrix STFT",
+    "sound": "BlackmanWindow HammingWindow HannWindow MelWeightMatrix STFT",
     "picture files": "ImageDecoder",
 }
 
