@@ -40,6 +40,10 @@ Archive open_archive(const fs::path& path, int flags, std::string_view failure) 
 }
 
 Tensor read_member(zip_t* archive, const zip_stat_t& entry) {
+  // Deflate, which is all that NumPy uses, cannot do better than this. The size decides what is allocated.
+  constexpr zip_uint64_t best_compression = 1032;
+  const zip_uint64_t ratio = entry.comp_method == ZIP_CM_STORE ? 1 : best_compression;
+  if (entry.size / ratio > entry.comp_size) fail("it is damaged: {} bytes cannot hold {}", entry.comp_size, entry.size);
   const Member member(zip_fopen_index(archive, entry.index, 0));
   if (!member) fail("{}", zip_strerror(archive));
   const auto read = [&](void* to, size_t count) {
@@ -53,7 +57,7 @@ Tensor read_member(zip_t* archive, const zip_stat_t& entry) {
   Tensor tensor = read_npy(read_exactly, entry.size);
   // libzip compares the checksum only once it is asked for more than there is.
   char past_end = 0;
-  read(&past_end, 1);
+  if (read(&past_end, 1) != 0) fail("it is damaged: it unpacks to more than its stated size");
   return tensor;
 }
 
@@ -64,6 +68,7 @@ Named<Tensor> read_npz(const fs::path& path) {
     zip_stat_t entry;
     if (zip_stat_index(archive.get(), i, 0, &entry) != 0) fail("{}", zip_strerror(archive.get()));
     std::string name = entry.name;
+    if (name.ends_with(".pkl")) fail("it is a file from torch.save. Save the tensor with numpy.save instead");
     if (name.ends_with(member_suffix)) name.resize(name.size() - member_suffix.size());
     try {
       arrays.emplace_back(name, read_member(archive.get(), entry));
@@ -98,15 +103,19 @@ bool add_member(zip_t* archive, const std::string& name, std::string& header, Te
 }  // namespace
 
 Named<Tensor> read_arrays(const fs::path& path) {
+  // Opening a pipe would wait for a writer.
+  if (std::error_code error; fs::exists(path, error) && !fs::is_regular_file(path, error)) {
+    fail("it is not a regular file");
+  }
   const File file(std::fopen(path.c_str(), "rb"));
   if (!file) fail("{}", std::strerror(errno));
-  if (!fs::is_regular_file(path)) fail("it is not a regular file");
 
-  std::string start(npy_magic.size(), '\0');
+  std::string start(64, '\0');
   start.resize(std::fread(start.data(), 1, start.size(), file.get()));
   if (start.empty()) fail("it is empty");
   if (start.starts_with("PK")) return read_npz(path);
-  if (start != npy_magic) fail("it is not a .npy or .npz file; numpy.save and numpy.savez write those");
+  if (start.starts_with("version https://git-lfs")) fail("it is a Git LFS pointer. Fetch the file with `git lfs pull`");
+  if (!start.starts_with(npy_magic)) fail("it is not a .npy or .npz file; numpy.save and numpy.savez write those");
 
   std::rewind(file.get());
   const auto read = [&](void* to, size_t count) {

@@ -15,6 +15,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr size_t longest_header = 1 << 20;
+/// NumPy's own limit.
+constexpr size_t most_axes = 64;
 
 struct TypeCode {
   std::string_view code;
@@ -63,6 +65,7 @@ Shape parse_tuple(std::string_view text) {
     int64_t length = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), length);
     if (error != std::errc() || length < 0) fail("the .npy header is damaged: its shape is not a list of lengths");
+    if (shape.size() == most_axes) fail("the .npy header is damaged: its shape has more than {} axes", most_axes);
     shape.push_back(length);
     text.remove_prefix(end - text.data());
   }
@@ -89,6 +92,10 @@ void expect_elements(const Header& header, uint64_t available) {
   if (overflows || needed > available) {
     fail("it is cut short: its header promises {} {}, and only {} bytes follow", describe(header.shape),
          name_of(header.dtype), available);
+  }
+  if (needed < available) {
+    fail("it is damaged, or holds several arrays: its header promises {} {}, which is {} bytes, and {} follow",
+         describe(header.shape), name_of(header.dtype), needed, available);
   }
 }
 
@@ -147,6 +154,10 @@ Tensor read_npy(const ReadBytes& read, uint64_t size) {
   Tensor tensor(header.dtype, header.shape);
   read(tensor.data(), tensor.bytes());
   if (header.big_endian) swap_bytes(tensor);
+  if (header.dtype == DType::boolean) {
+    // A bool that is neither 0 nor 1 is undefined behaviour.
+    for (auto& byte : std::span(static_cast<uint8_t*>(tensor.data()), tensor.bytes())) byte = byte != 0 ? 1 : 0;
+  }
   return header.fortran_order ? from_fortran_order(tensor) : tensor;
 }
 
