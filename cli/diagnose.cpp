@@ -24,13 +24,14 @@ std::map<std::string, std::string> parse_pairs(const std::vector<std::string>& f
 }  // namespace
 
 int check(const CheckFlags& flags) {
-  CheckOptions options{.target = flags.target, .match = parse_match_flag(flags.match)};
+  CheckOptions options{.target = flags.target, .match = parse_match_flag(flags.match), .html = flags.html};
   for (const std::string& flag : flags.shapes) {
     const std::size_t equals = flag.rfind('=');
     options.shapes[equals == std::string::npos ? "" : flag.substr(0, equals)] = parse_shape(flag.substr(equals + 1));
   }
   const CheckReport report = anysize::check(flags.path, options);
   fmt::print("{}", flags.json ? report.json : report.text);
+  if (!flags.html.empty()) fmt::print(stderr, "wrote {}\n", flags.html);
   return report.warnings.empty() && report.errors.empty() ? exit_fine : exit_refused;
 }
 

@@ -26,13 +26,15 @@ struct CheckOptions {
   /// "tensorrt" also warns of what TensorRT's parser refuses.
   std::string target;
   std::optional<Match> match;
+  /// Where to write the report as one web page, with the graph and a map of the sizes that work; or nowhere.
+  std::string html;
 };
 
 struct Finding {
-  /// For programs: "fixed-input", "one-size", "frozen-constant", "declared-shape", "old-coordinates" or "tensorrt" for
-  /// a warning; "model" or "shape" for an error.
+  /// For programs: "fixed-input", "one-size", "frozen-constant", "beyond-repair", "declared-shape", "old-coordinates"
+  /// or "tensorrt" for a warning; "model" or "shape" for an error.
   std::string kind;
-  /// "Resize 'up/Resize'", and the line of the program that made it. Either may be empty.
+  /// "Resize 'up/Resize'" or "input 'x'", and the line of the program that made it. Either may be empty.
   std::string node;
   std::string source;
   std::string message;

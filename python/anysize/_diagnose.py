@@ -91,6 +91,7 @@ def check(
     *,
     target: str | None = None,
     match: str | None = None,
+    html: Path | None = None,
 ) -> CheckReport:
     """Gives a model's shapes as formulas, the sizes that work, and a warning for each thing frozen to one size.
 
@@ -99,6 +100,7 @@ def check(
         shapes: Input shapes to try, by name; or just the shape, for a model that has one input.
         target: "tensorrt" also warns of the forms that TensorRT's parser refuses.
         match: Whose Resize arithmetic to follow, as in `load`.
+        html: Where to write the report as one web page, with the graph and a map of the sizes that work.
     """
     named = {} if shapes is None else shapes if isinstance(shapes, Mapping) else {"": shapes}
     return CheckReport(
@@ -107,6 +109,7 @@ def check(
             {expect("an input's name", name, str): as_shape("shapes", shape) for name, shape in named.items()},
             "" if target is None else expect("target", target, str),
             None if match is None else expect("match", match, str),
+            b"" if html is None else as_path("html", html),
         )
     )
 

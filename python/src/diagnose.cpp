@@ -32,9 +32,10 @@ auto without_gil(const Work& work) {
 }
 
 nb::tuple check_model(const Source& source, const std::map<std::string, Shape>& shapes, const std::string& target,
-                      const std::optional<std::string>& match) {
+                      const std::optional<std::string>& match, const nb::bytes& html) {
   const ModelFile file = file_of(source);
-  const CheckReport report = without_gil([&] { return check(file, {shapes, target, match_of(match)}); });
+  const CheckOptions options{shapes, target, match_of(match), {html.c_str(), html.size()}};
+  const CheckReport report = without_gil([&] { return check(file, options); });
   return nb::make_tuple(to_str(report.text), to_str(report.json));
 }
 
@@ -61,7 +62,7 @@ nb::list edits_of(const Unfrozen& repair) {
 }  // namespace
 
 void bind_diagnose(nb::module_& module) {
-  module.def("check", check_model, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.def("check", check_model, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("unfreeze", unfreeze_model, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg());
   nb::class_<Unfrozen>(module, "Unfrozen")

@@ -1,23 +1,21 @@
 // `check`: a model's shapes as formulas, the sizes that work, and what is frozen.
 #include <algorithm>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
 #include "cpu/backend.h"
-#include "diagnose/warnings.h"
+#include "diagnose/page.h"
 #include "runtime/compiled_model.h"
 
 namespace anysize {
 namespace diagnose {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::string with_source(const std::string& node, const std::string& source) {
-  return source.empty() ? node : fmt::format("{} (from {})", node, source);
-}
+// Of one kind, in the report for a person.
+constexpr int most_findings_shown = 8;
 
 std::string indented(std::string text, std::string_view margin) {
   for (auto at = text.find('\n'); at != std::string::npos; at = text.find('\n', at + 1)) text.insert(at + 1, margin);
@@ -99,12 +97,11 @@ class Reporter {
     report.json = json_.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
   }
 
- private:
-  static std::string need_of(const Rule& rule) {
-    const std::string need = to_string(rule.alternatives[0]);
-    return always(rule.guard) ? need : fmt::format("{} where {}", need, to_string(rule.guard));
-  }
+  /// The page opens at `start`, the symbols' values.
+  void add_graph(const Examined& model, const Shape& start) { graph_ = describe_for_page(model, start); }
+  std::string page(const std::string& title) const { return make_page(title, json_, graph_); }
 
+ private:
   static Json to_json(const std::vector<Rule>& rules) {
     Json list = Json::array();
     for (const Rule& rule : rules)
@@ -126,6 +123,7 @@ class Reporter {
   }
 
   void add_findings(const char* severity, const std::vector<Finding>& findings) {
+    int alike = 0;
     for (auto finding = findings.begin(); finding != findings.end(); ++finding) {
       json_[std::string(severity) + "s"].push_back({{"kind", finding->kind},
                                                     {"node", finding->node},
@@ -134,14 +132,20 @@ class Reporter {
                                                     {"fix", finding->fix}});
       if (finding == findings.begin() || finding[-1].fix != finding->fix) text_ += '\n';
       const std::string subject = finding->node.empty() ? "" : with_source(finding->node, finding->source) + " ";
-      text_ += fmt::format("{}: {}{}\n", severity, subject, finding->message);
+      if (++alike <= most_findings_shown) text_ += fmt::format("{}: {}{}\n", severity, subject, finding->message);
       const bool next_shares_fix = finding + 1 != findings.end() && finding[1].fix == finding->fix;
+      if (!next_shares_fix || finding[1].kind != finding->kind) {
+        if (alike > most_findings_shown)
+          text_ += fmt::format("  and {} more like these, which --json and --html list\n", alike - most_findings_shown);
+        alike = 0;
+      }
       if (!finding->fix.empty() && !next_shares_fix)
         text_ += fmt::format("  fix: {}\n", indented(finding->fix, "       "));
     }
   }
 
   std::string text_;
+  Json graph_;
   Json json_ = {{"inputs", Json::array()},      {"outputs", Json::array()}, {"sizes", Json::array()},
                 {"joint_rules", Json::array()}, {"at_shape", nullptr},      {"warnings", Json::array()},
                 {"errors", Json::array()}};
@@ -162,6 +166,24 @@ std::vector<Shape> shapes_to_try(const Signature& signature, std::map<std::strin
   return shapes;
 }
 
+/// The size that the user asked about, as far as it is given; or else an ordinary one.
+Shape first_size_shown(const Examined& model, const std::map<std::string, Shape>& given) {
+  const Graph& graph = model.subject->graph;
+  Shape symbols = model.sizes.example().value_or(Shape(model.sizes.axes().size(), 1));
+  for (const auto& [name, shape] : given) {
+    for (const ValueId input : graph.inputs) {
+      const Dims& lengths = model.analysis.facts[input].shape;
+      if ((name.empty() ? input != graph.inputs[0] : graph.values[input].name != name) ||
+          lengths.size() != shape.size())
+        continue;
+      for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        if (!lengths[axis].is_constant()) symbols[symbols_in(lengths[axis])[0]] = shape[axis];
+      }
+    }
+  }
+  return symbols;
+}
+
 void try_shapes(const Graph& graph, const CheckOptions& options, Reporter& reporter) {
   const CompiledModel model(graph, cpu::make_backend({usable_cpu_count()}));
   const std::vector<Shape> shapes = shapes_to_try(model.signature(), options.shapes);
@@ -171,9 +193,9 @@ void try_shapes(const Graph& graph, const CheckOptions& options, Reporter& repor
   reporter.add_run(graph, analyze(graph, facts_at(graph, shapes), pool), shapes, execution.memory_needed());
 }
 
-void examine(const Subject& subject, const std::string& file, const CheckOptions& options, Reporter& reporter,
-             CheckReport& report) {
-  const Graph& graph = subject.graph;
+void examine(const std::shared_ptr<const Subject>& subject, const std::string& file, const CheckOptions& options,
+             Reporter& reporter, CheckReport& report) {
+  const Graph& graph = subject->graph;
   SizePool pool;
   const std::vector<Fact> inputs = input_facts(graph, pool);
   const std::size_t symbol_count = pool.symbols().size();
@@ -186,6 +208,7 @@ void examine(const Subject& subject, const std::string& file, const CheckOptions
     report.errors.push_back({.kind = "model", .message = "no input size was found that meets all of these rules"});
 
   const Examined model{subject, analysis, pool, sizes, fmt::format("anysize unfreeze {} -o dynamic.onnx", file)};
+  if (!options.html.empty()) reporter.add_graph(model, first_size_shown(model, options.shapes));
   report.warnings = size_warnings(model);
   if (!options.target.empty()) {
     for (Finding& warning : tensorrt_warnings(model)) report.warnings.push_back(std::move(warning));
@@ -200,19 +223,27 @@ CheckReport check(const ModelFile& model, const CheckOptions& options) {
   if (!options.target.empty() && options.target != "tensorrt") {
     fail<Error>("'{}' is not a target that check knows; the only one is tensorrt", options.target);
   }
+  const auto* path = std::get_if<std::string>(&model);
+  if (std::error_code absent; path != nullptr && std::filesystem::equivalent(*path, options.html, absent))
+    fail<Error>("'{}' is the model itself; give the page another name", options.html);
   const ModelSource source = diagnose::open_model(model);
   const Match match = options.match.value_or(source.stored_options().match.value_or(Match::onnxruntime));
   diagnose::Reporter reporter;
   CheckReport report;
   try {
-    diagnose::examine(diagnose::Subject(source.proto(), match), diagnose::name_in_commands(model), options, reporter,
-                      report);
+    diagnose::examine(std::make_shared<const diagnose::Subject>(source.proto(), match),
+                      diagnose::name_in_commands(model), options, reporter, report);
   } catch (const ModelError& error) {
     report.errors.push_back({.kind = "model", .message = error.what()});
   } catch (const ShapeError& error) {
     report.errors.push_back({.kind = "shape", .message = error.what()});
   }
   reporter.finish(report);
+  if (!options.html.empty()) {
+    AtomicFile file(options.html);
+    file.append(bytes_of(reporter.page(path != nullptr ? std::filesystem::path(*path).filename().string() : "model")));
+    file.commit();
+  }
   return report;
 }
 

@@ -189,9 +189,10 @@ std::string Editor::compute(const ExprNode& node) {
     case ExprKind::floor_div: return floor_divide(operand(0), operand(1));
     case ExprKind::min:
     case ExprKind::max: {
-      // (a + b ± |a - b|) / 2, because Min and Max take integers only from opset 12.
       const std::string a = formula(operand(0));
       const std::string b = formula(operand(1));
+      if (opset_ >= 12) return add(node.kind == ExprKind::max ? "Max" : "Min", {a, b});
+      // Before that, Min and Max take no integers: (a + b ± |a - b|) / 2.
       const std::string distance = add("Abs", {add("Sub", {a, b})});
       return add("Div", {add(node.kind == ExprKind::max ? "Add" : "Sub", {add("Add", {a, b}), distance}), formula(2)});
     }

@@ -115,9 +115,17 @@ class Join {
   std::map<std::size_t, Axes> rebuilt_;
 };
 
-/// The side that an axis which starts as 1 is most likely spread over, by its place: the last two are height and width.
-std::optional<Role> side_at(std::size_t axis, std::size_t rank) {
-  if (rank != 4 || axis < 2) return std::nullopt;
+/// The side that one of the axes which are `spread` from 1 most likely runs over: a height comes just before a width.
+std::optional<Role> side_at(const Walk& walk, const std::vector<std::size_t>& spread, std::size_t axis) {
+  const Shape traced = walk.traced_output();
+  const auto is_spread_over = [&](std::size_t place, Role role) {
+    return std::count(spread.begin(), spread.end(), place) != 0 && !walk.known_lengths(traced[place], role).empty();
+  };
+  for (std::size_t width = traced.size(); width-- > 1;) {
+    if (!is_spread_over(width - 1, Role::height) || !is_spread_over(width, Role::width)) continue;
+    return axis == width ? std::optional(Role::width) : axis + 1 == width ? std::optional(Role::height) : std::nullopt;
+  }
+  if (traced.size() != 4 || axis < 2) return std::nullopt;
   return axis == 2 ? Role::height : Role::width;
 }
 
@@ -140,9 +148,8 @@ void repeat_input(Walk& walk, std::size_t input, const Axes& axes) {
 void mend_elementwise(Walk& walk) {
   const std::size_t rank = walk.traced_output().size();
   const std::size_t count = walk.node().inputs.size();
-  if (walk.node().type == "Mul" || walk.node().type == "Div") {
-    for (std::size_t input = 0; input < count; ++input) mend_number(walk, input);
-  }
+  for (std::size_t input = 0; input < count && count == 2 && walk.node().type != "Pow"; ++input)
+    mend_number(walk, input);
   Join join(walk);
   std::map<std::size_t, Axis> united;
   const Shape traced = walk.traced_output();
@@ -247,7 +254,8 @@ void mend_expand(Walk& walk) {
   const auto is_taught = [&walk](std::size_t axis) { return walk.lesson(static_cast<int64_t>(axis)) != nullptr; };
   offer("follow", [&](std::size_t axis) -> std::optional<Expr> {
     if (is_taught(axis)) return walk.lesson(static_cast<int64_t>(axis))->length;
-    return side_at(axis, rank) ? earlier(side_at(axis, rank), axis) : std::nullopt;
+    const std::optional<Role> side = side_at(walk, spread, axis);
+    return side ? earlier(side, axis) : std::nullopt;
   });
   offer("fixed", [](std::size_t) { return std::optional<Expr>(); });
   offer("earlier", [&](std::size_t axis) { return earlier(std::nullopt, axis); });

@@ -1,4 +1,5 @@
-// Factors and divisors that were lengths: a mean written as a sum over 196, or boxes scaled by [640, 480, 640, 480].
+// Numbers that were lengths: a mean written as a sum over 196, boxes scaled by [640, 480, 640, 480] or clipped to
+// 639, or the place of a maximum split into its row and column by 80.
 #include <algorithm>
 #include <cmath>
 
@@ -32,6 +33,7 @@ struct Formula {
   std::string spelled() const {
     const std::string base = lengths.size() == 1 ? "(" + to_string(lengths[0]) + ")" : in_brackets(lengths);
     if (divisor != 1) return fmt::format("{}/({})", base, to_string(divisor));
+    if (power == -0.25) return fmt::format("1/sqrt(sqrt{})", base);
     return fmt::format("{}{}{}", power < 0 ? "1/" : "", std::abs(power) == 1 ? "" : "sqrt", base);
   }
 };
@@ -47,6 +49,35 @@ std::optional<Expr> reduced_count(const Walk& walk, ValueId value, int steps = 2
   const auto count =
       node.type == "MatMul" ? summed.back() : exact_quotient(product(summed), product(walk.fact_of(value).shape));
   return count && walk.problem.is_thawed(*count) ? count : std::nullopt;
+}
+
+/// The free length that a matrix product is about to sum over, as attention across channels does.
+std::optional<Expr> count_summed_next(const Walk& walk) {
+  const int reader = walk.problem.uses.sole_consumer(walk.node().outputs[0]);
+  const Node* node = reader >= 0 ? &walk.problem.graph().nodes[reader] : nullptr;
+  const Dims& shape = walk.input(walk.input(0).constant ? 1 : 0).shape;
+  if (node == nullptr || node->type != "MatMul" || shape.size() < 2) return std::nullopt;
+  const Expr count = shape[shape.size() - (node->inputs[0] == walk.node().outputs[0] ? 1 : 2)];
+  return walk.problem.is_thawed(count) ? std::optional(count) : std::nullopt;
+}
+
+/// If the value comes from the places that an ArgMax or TopK found along merged axes: what splits them up again.
+Dims strides_of_places(const Walk& walk, ValueId value) {
+  constexpr int most_steps = 8;
+  for (int step = 0; step < most_steps && value != absent && walk.problem.uses.producer(value) >= 0; ++step) {
+    const Node& node = walk.problem.graph().nodes[walk.problem.uses.producer(value)];
+    const bool gives_places = node.type == "TopK" ? value != node.outputs[0] : node.type.starts_with("ArgM");
+    value = node.input(0);
+    if (!gives_places) continue;
+    Dims strides;
+    for (const Axis& axis : walk.axes_of(value)) {
+      for (std::size_t first = axis.factors.size(); first-- > 0;)
+        strides.push_back(product(std::span(axis.factors).subspan(first)));
+    }
+    std::erase_if(strides, [&walk](Expr stride) { return !walk.problem.is_thawed(stride); });
+    return strides;
+  }
+  return {};
 }
 
 /// For [w, h, w, h] or [[w1, h1], [w2, h2]]; with `x_first` false, for [h, w].
@@ -66,6 +97,7 @@ std::optional<Formula> as_sides(const Walk& walk, const std::vector<double>& val
 void write(Editor& editor, std::size_t input, const Formula& formula, const Tensor& old) {
   std::string number = editor.cast(editor.list(formula.lengths), old.dtype());
   if (std::abs(formula.power) != 1) number = editor.add("Sqrt", {number});
+  if (formula.power == -0.25) number = editor.add("Sqrt", {number});
   if (formula.power < 0) number = editor.add("Reciprocal", {number});
   if (formula.divisor != 1)
     number = editor.add("Div", {number, editor.cast(editor.list({formula.divisor}), old.dtype())});
@@ -77,18 +109,30 @@ void write(Editor& editor, std::size_t input, const Formula& formula, const Tens
 
 void mend_number(Walk& walk, std::size_t input) {
   const Tensor numbers = walk.input(input).constant;
-  if (!numbers || numbers.size() > longest_list || !is_float(numbers.dtype()) || walk.input(1 - input).is_known())
-    return;
+  const std::size_t data = input == 0 ? 1 : 0;
+  if (!numbers || numbers.size() > longest_list || !walk.has_input(data) || walk.input(data).is_known()) return;
+  const bool scales = walk.node().type == "Mul" || walk.node().type == "Div";
+  const bool takes_powers = scales && is_float(numbers.dtype());
   const std::vector<double> values = read_as<double>(numbers);
   std::vector<Formula> formulas;
   const auto offer = [&](const std::optional<Formula>& formula) {
+    if (formula && !takes_powers && (formula->power != 1 || formula->divisor != 1)) return;
     if (formula && formula->gives(numbers, walk.problem.original.symbols)) formulas.push_back(*formula);
   };
-  if (const auto count = reduced_count(walk, walk.node().inputs[1 - input])) {
+  for (const Expr stride : strides_of_places(walk, walk.node().inputs[data])) {
+    for (const double power : {1.0, -1.0}) offer(Formula{{stride}, power});
+  }
+  if (const auto count = count_summed_next(walk); count && walk.value_of(*count) >= smallest_suspect) {
+    for (const double power : {1.0, -1.0, 0.5, -0.5, -0.25}) offer(Formula{{*count}, power});
+  }
+  if (const auto count = reduced_count(walk, walk.node().inputs[data]); count && scales) {
     for (const double power : {1.0, -1.0}) {
       for (const Expr length : {*count, *count - 1}) offer(Formula{{length}, power});
     }
     offer(Formula{{*count}, 1, *count - 1});
+    for (const double power : {0.5, -0.5}) {
+      if (walk.value_of(*count) >= smallest_suspect) offer(Formula{{*count}, power});
+    }
   }
   if (!values.empty() && values.size() % 2 == 0) {
     for (const bool x_first : {true, false}) {
@@ -127,7 +171,7 @@ void mend_number(Walk& walk, std::size_t input) {
     return !theirs(other, twin) || read_as<double>(theirs(other, twin)) == values;
   };
   readings.insert(is_likely ? readings.end() : readings.begin(), keep);
-  const bool is_root = std::abs(formulas[0].power) != 1 && walk.problem.others.empty();
+  const bool is_root = !is_likely && std::abs(formulas[0].power) != 1 && walk.problem.others.empty();
   const Reading taken = walk.choose(std::move(readings), {is_root ? "the root of a length is met by chance" : ""});
   if (taken.name != "keep") write(walk.editor, input, formulas[walk.value_of(taken.numbers[0])], numbers);
 }

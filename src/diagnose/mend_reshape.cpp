@@ -178,9 +178,7 @@ void write_target(Walk& walk, Dims shape) {
 /// Returns whether there was any reading. With `trusts_formulas`, none contradicts what the file computes from shapes.
 bool read_reshape(Walk& walk, const Dims& given, bool trusts_formulas) {
   using Standing = Reading::Standing;
-
   const Shape target = walk.traced_output();
-
   const Dims written = written_target(walk, given);
   const auto is_as_written = [&](const Dims& shape) {
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -194,7 +192,6 @@ bool read_reshape(Walk& walk, const Dims& given, bool trusts_formulas) {
   const auto offer = [&](const char* name, const std::optional<Axes>& axes, Standing standing) {
     if (!axes) return;
     const Dims shape = lengths_of(*axes);
-
     for (std::size_t axis = 0; axis < shape.size() && trusts_formulas; ++axis) {
       if (!written[axis].is_constant() && !walk.problem.grow_alike(written[axis], shape[axis])) return;
     }
@@ -211,7 +208,14 @@ bool read_reshape(Walk& walk, const Dims& given, bool trusts_formulas) {
   const std::optional<Axes> batch_inside = Dealer(walk, target, {style.coarse, false, true}).deal();
   if (in_order && batch_inside && !is_as_written(lengths_of(*in_order)) && is_as_written(lengths_of(*batch_inside)))
     in_order = batch_inside;
-  if (in_order) offer("windows", as_single_window(walk, *in_order), Standing::likely);
+  const std::optional<Axes> single = in_order ? as_single_window(walk, *in_order) : std::nullopt;
+  std::vector<FilledWindows> ways;
+  if (in_order && to_shape(given)) ways = ways_to_fill_windows(walk, single.value_or(*in_order));
+  for (const FilledWindows& way : ways) {
+    readings.push_back(way.reading);
+    makeups.push_back(way.axes);
+  }
+  offer("windows", single, Standing::likely);
   const bool is_sole = in_order && !dealer.has_split() && readings.empty();
   offer(dealer.has_split() ? "blocks" : "follow", in_order, Standing::likely);
   const bool is_proved = is_sole && trusts_formulas && !readings.empty();
@@ -224,6 +228,9 @@ bool read_reshape(Walk& walk, const Dims& given, bool trusts_formulas) {
   const Reading taken = walk.choose(readings, {is_proved ? "the element count and the axes' origins force it" : ""});
   const auto same = [&taken](const Axes& axes) { return lengths_of(axes) == taken.shape; };
   Axes axes = *std::find_if(makeups.begin(), makeups.end(), same);
+  for (const FilledWindows& way : ways) {
+    if (way.reading.name == taken.name) fill_windows(walk, way.filling);
+  }
   if (taken.name != "keep") write_target(walk, taken.shape);
   for (std::size_t axis = 0; axis < axes.size() && taken.name == "keep"; ++axis) {
     if (written[axis] != -1 && written[axis] != axes[axis].length) axes[axis] = walk.makeup_of(written[axis]);
@@ -237,6 +244,7 @@ bool read_reshape(Walk& walk, const Dims& given, bool trusts_formulas) {
 void mend_reshape(Walk& walk) {
   const auto given = walk.operands().ints(1);
   if (!given || element_count(walk.traced_output()) == 0 || to_shape(walk.input(0).shape)) return;
+  take_back_filling(walk);
   // A formula may itself hold a frozen number, as in H + 2 for a side that was padded.
   if (!read_reshape(walk, *given, true)) read_reshape(walk, *given, false);
 }

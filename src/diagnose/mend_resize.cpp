@@ -28,11 +28,12 @@ class ResizeMender {
       listed_.resize(input_.size());
       std::iota(listed_.begin(), listed_.end(), 0);
     }
-    // The sides are the axes that change or come from a side, and in a map of one pixel the last two.
+    // The sides are the axes that change or come from a side, and in a map of a fixed size the last two.
     for (const int64_t axis : listed_) {
       const Role role = walk.problem.role_of(input_[axis]);
       if (before_[axis] != after_[axis] || role == Role::height || role == Role::width) sides_.push_back(axis);
     }
+    if (sides_.empty() && listed_.size() == 4 && to_shape(std::span(input_).last(2))) sides_ = {2, 3};
   }
 
   void mend() {
@@ -239,18 +240,18 @@ class ResizeMender {
     Editor& editor = walk_.editor;
     Dims lengths;
     Expr reference = input_[sides_[0]];
-    std::vector<double> is_side;
     for (const int64_t axis : listed_) {
-      lengths.push_back(input_[axis]);
-      is_side.push_back(std::count(sides_.begin(), sides_.end(), axis) != 0 ? 1 : 0);
-      if (is_side.back() != 0) reference = longest ? max(reference, input_[axis]) : min(reference, input_[axis]);
+      // The other axes count as 1 long, so that their scale stays a plain 1.
+      const bool is_side = std::count(sides_.begin(), sides_.end(), axis) != 0;
+      lengths.push_back(is_side ? input_[axis] : 1);
+      if (is_side) reference = longest ? max(reference, input_[axis]) : min(reference, input_[axis]);
     }
     const auto wide = [&editor](const Dims& values) { return editor.cast(editor.list(values), DType::float64); };
     const std::string scale = editor.add("Div", {editor.real(length, DType::float64), wide({reference})});
     std::vector<std::string> parts;
-    for (const double side : is_side) {
-      parts.push_back(side != 0 ? scale : editor.constant(make_tensor(DType::float64, {1}, std::vector{1.0})));
-    }
+    const std::string one = editor.constant(make_tensor(DType::float64, {1}, std::vector{1.0}));
+    for (const int64_t axis : listed_)
+      parts.push_back(std::count(sides_.begin(), sides_.end(), axis) != 0 ? scale : one);
     const std::string exact = editor.add("Concat", parts, {attribute("axis", int64_t{0})});
     const std::string wanted = editor.cast(editor.add("Mul", {wide(lengths), exact}), DType::int64);
     std::string scales = editor.cast(exact, DType::float32);
@@ -330,7 +331,8 @@ class ResizeMender {
           "size:224x320, input and like:TENSOR",
           hint);
     }
-    if (const Shape now = shape_at(shape, walk_.problem.original.symbols); walk_.problem.is_frozen && now != after_) {
+    if (const Shape now = shape_at(shape, walk_.problem.original.symbols);
+        walk_.problem.has_export_size() && now != after_) {
       fail("'{}' cannot be what {} does: at the export size that gives {}, and the file gives {}", hint,
            describe(walk_.node()), in_brackets(to_dims(now)), in_brackets(to_dims(after_)));
     }

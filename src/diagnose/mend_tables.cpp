@@ -15,6 +15,7 @@ namespace {
 
 using Curve = PositionTable::Curve;
 using Units = PositionTable::Units;
+using Patterns = std::vector<std::shared_ptr<const Pattern>>;
 
 /// A constant, cut where the tensors that it describes were concatenated.
 struct Pieces {
@@ -117,12 +118,24 @@ class TableMender {
     // Only in an oblong image can box sizes show that they were divided by its sides.
     const auto side = [&walk](Role role) { return walk.value_of(walk.problem.side(role).value_or(0)); };
     if (side(Role::height) != side(Role::width)) std::rotate(kinds.begin(), kinds.begin() + 4, kinds.begin() + 5);
+    const Problem& problem = walk.problem;
     for (const Curve curve : {Curve::line, Curve::logit, Curve::sine}) {
       for (const Kind& kind : kinds) {
-        if (curve != Curve::sine || kind.units == Units::pixels) offer(kind.name, kind.meaning, kind.units, curve);
+        if (curve == Curve::sine && kind.units != Units::pixels) continue;
+        offer(kind.name, fmt::format("positions {}", kind.meaning), kind.units == Units::pixels,
+              [&](const Grid& grid) { return PositionTable::fit(problem, grid, kind.units, curve); });
       }
-      if (!readings_.empty()) break;
+      if (fits()) return;
     }
+    offer("border", "its last row and column apart, as a mask for shifted windows", false,
+          [&](const Grid& grid) { return fit_border(problem, grid); });
+    const auto offer_waves = [&](const char* name, std::string_view place, Anchor anchor) {
+      offer(name, fmt::format("a sine code that spans each side, taken at {}", place), false,
+            [&](const Grid& grid) { return fit_waves(problem, grid, anchor); });
+    };
+    offer_waves("waves", "the cells' far edges", Anchor::end);
+    offer_waves("centred-waves", "the cells' centres", Anchor::centre);
+    offer_waves("corner-waves", "points from corner to corner", Anchor::corner);
   }
 
   bool fits() const { return !readings_.empty(); }
@@ -133,8 +146,8 @@ class TableMender {
     if (!is_joined) readings_.push_back({"keep", fmt::format("keeps '{}' as it is", walk_.name(input_)), {}, {-1}});
     const Reading taken = walk_.choose(readings_, {is_plain && is_joined ? "it is the same at every position" : ""});
     if (taken.name == "keep") return;
-    const std::vector<PositionTable>& tables = fits_[walk_.value_of(taken.numbers[0])];
-    replace_table(walk_, input_, wanted_, pieces_, [&](std::size_t i) { return tables[i].write(walk_.editor); });
+    const Patterns& tables = fits_[walk_.value_of(taken.numbers[0])];
+    replace_table(walk_, input_, wanted_, pieces_, [&](std::size_t i) { return tables[i]->write(walk_.editor); });
   }
 
   void interpolate() {
@@ -165,23 +178,25 @@ class TableMender {
   }
 
  private:
-  static bool is_uniform(const std::vector<PositionTable>& tables) {
-    return std::all_of(tables.begin(), tables.end(), [](const PositionTable& table) { return table.is_uniform(); });
+  static bool is_uniform(const Patterns& tables) {
+    return std::all_of(tables.begin(), tables.end(), [](const auto& table) { return table->is_uniform(); });
   }
 
-  void offer(const char* name, const char* meaning, Units units, Curve curve) {
-    std::vector<PositionTable> tables;
+  /// Every pattern fits a uniform table, so just one reading `takes_uniform`.
+  template <class Fit>
+  void offer(const char* name, const std::string& meaning, bool takes_uniform, Fit fit) {
+    Patterns tables;
     for (const Grid& grid : pieces_.grids) {
-      auto table = PositionTable::fit(walk_.problem, grid, grid.free_axes().empty() ? Units::pixels : units, curve);
-      if (!table) return;
-      tables.push_back(std::move(*table));
+      tables.push_back(grid.free_axes().empty() ? PositionTable::fit(walk_.problem, grid, Units::pixels, Curve::line)
+                                                : fit(grid));
+      if (!tables.back()) return;
     }
-    if (is_uniform(tables) && units != Units::pixels) return;
+    if (is_uniform(tables) && !takes_uniform) return;
     const std::string shape = in_brackets(lengths_of(wanted_));
     const std::string& table = walk_.name(input_);
     Reading reading{name,
                     is_uniform(tables) ? fmt::format("repeats '{}' to {}", table, shape)
-                                       : fmt::format("rebuilds '{}' as {}, with positions {}", table, shape, meaning),
+                                       : fmt::format("rebuilds '{}' as {}, with {}", table, shape, meaning),
                     {},
                     {ssize(fits_)}};
     reading.fits = [tables, input = input_, wanted = wanted_](const Export& other, const Node& twin) {
@@ -189,11 +204,7 @@ class TableMender {
       if (!theirs || theirs.shape() != shape_at(lengths_of(wanted), other.symbols)) return true;
       const Pieces pieces = take_apart(theirs, wanted, other.symbols);
       for (std::size_t i = 0; i < tables.size(); ++i) {
-        const auto is_close = [](double a, double b) {
-          return a == b || std::abs(a - b) <= 1e-3 * std::max(1.0, std::abs(b));
-        };
-        const std::vector<double> values = tables[i].at(other.symbols);
-        if (!std::equal(values.begin(), values.end(), pieces.grids[i].values.begin(), is_close)) return false;
+        if (!tables[i]->gives(pieces.grids[i], other.symbols, 1e-3)) return false;
       }
       return true;
     };
@@ -207,7 +218,7 @@ class TableMender {
   Pieces pieces_;
   std::vector<Reading> readings_;
   /// For each reading, for each piece.
-  std::vector<std::vector<PositionTable>> fits_;
+  std::vector<Patterns> fits_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "diagnose/walk.h"
+#include "ops/window.h"
 
 namespace anysize::diagnose {
 
@@ -12,14 +13,49 @@ bool become_reshape(Walk& walk);
 void mend_flatten(Walk& walk);
 void mend_squeeze(Walk& walk);
 
+// mend_partitions.cpp
+struct FilledWindows {
+  Reading reading;
+  Axes axes;
+  Filling filling;
+};
+/// For a Reshape that gives `blocks`: how the program may have dealt with sides that do not divide, likeliest first.
+std::vector<FilledWindows> ways_to_fill_windows(const Walk& walk, const Axes& blocks);
+void fill_windows(Walk& walk, const Filling& filling);
+/// Does nothing unless the Reshape at hand puts filled windows together again.
+void take_back_filling(Walk& walk);
+/// For a Softmax over a map that, at the export size, was just one of the windows that the model uses elsewhere.
+void doubt_attention_to_all(Walk& walk);
+
 // mend_resize.cpp
 void mend_resize(Walk& walk);
 
-// mend_windows.cpp
+// mend_pads.cpp
+/// Of a 2-D convolution or pool whose pads are numbers.
+std::optional<Window> window_of(const Problem& problem, const Node& node);
+bool has_thawed_side(const Walk& walk);
+/// Gives the output, which has been inferred, the sides of `shape`.
+void set_sides(Walk& walk, const Dims& shape);
 void mend_convolution(Walk& walk);
+void mend_pad(Walk& walk);
+
+// mend_gathered_pools.cpp
+struct GatheredPool {
+  ValueId source = absent;
+  Shape cells;
+  /// The node that gives the result, and those on the way to it.
+  int last = 0;
+  std::vector<int> steps;
+};
+std::vector<GatheredPool> find_gathered_pools(const Problem& problem);
+/// The node at hand is the pool's last.
+void mend_gathered_pool(Walk& walk, const GatheredPool& pool);
+
+// mend_pools.cpp
+/// Makes the node average `map` over bins, as PyTorch's adaptive pool does, to the sides of `shape`.
+void write_adaptive_pool(Walk& walk, ValueId map, const Dims& shape);
 void mend_pool(Walk& walk);
 void mend_transposed_convolution(Walk& walk);
-void mend_pad(Walk& walk);
 
 // mend_slices.cpp
 void mend_slice(Walk& walk);
@@ -51,7 +87,7 @@ void mend_table(Walk& walk, std::size_t input, const Axes& wanted);
 void mend_lone_table(Walk& walk, std::size_t input);
 
 // mend_numbers.cpp
-/// Replaces a factor or divisor that was a length.
+/// Replaces a constant operand that was a length.
 void mend_number(Walk& walk, std::size_t input);
 
 }  // namespace anysize::diagnose

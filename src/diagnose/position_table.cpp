@@ -13,8 +13,6 @@ namespace {
 using Curve = PositionTable::Curve;
 using Units = PositionTable::Units;
 
-bool is_near(double a, double b, double tolerance) { return std::abs(a - b) <= tolerance * std::max(1.0, std::abs(b)); }
-
 bool is_zero(const std::vector<double>& values) {
   return std::all_of(values.begin(), values.end(), [](double value) { return value == 0; });
 }
@@ -54,15 +52,7 @@ std::pair<double, double> fit_wave(const std::vector<double>& samples) {
 
 }  // namespace
 
-Shape Grid::free_axes() const {
-  Shape axes;
-  for (int64_t axis = 0; axis < ssize(shape); ++axis) {
-    if (!shape[axis].is_constant()) axes.push_back(axis);
-  }
-  return axes;
-}
-
-std::optional<PositionTable> PositionTable::fit(const Problem& problem, const Grid& grid, Units units, Curve curve) {
+std::shared_ptr<const Pattern> PositionTable::fit(const Problem& problem, const Grid& grid, Units units, Curve curve) {
   PositionTable table;
   table.shape_ = grid.shape;
   table.columns_ = grid.traced;
@@ -91,13 +81,11 @@ std::optional<PositionTable> PositionTable::fit(const Problem& problem, const Gr
       term.offsets.push_back(0);
     }
   });
-  if (!table.express_in(problem, units)) return std::nullopt;
+  if (!table.express_in(problem, units)) return nullptr;
 
   // A logit magnifies the rounding of what it was taken of, which may have been done in half precision.
   const double tolerance = curve == Curve::logit ? 1e-3 : 2e-5;
-  const std::vector<double> values = table.at(problem.original.symbols);
-  const auto is_close = [tolerance](double a, double b) { return a == b || is_near(a, b, tolerance); };
-  return std::equal(values.begin(), values.end(), grid.values.begin(), is_close) ? std::optional(table) : std::nullopt;
+  return table.gives(grid, problem.original.symbols, tolerance) ? std::make_shared<PositionTable>(table) : nullptr;
 }
 
 bool PositionTable::express_in(const Problem& problem, Units units) {

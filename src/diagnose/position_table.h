@@ -7,36 +7,21 @@
 // where the divisor is 1 for pixel units, or else the length of that axis, that less one, or the image's side.
 #pragma once
 
-#include "diagnose/walk.h"
+#include "diagnose/table.h"
 
 namespace anysize::diagnose {
 
-/// A table, or one piece of it, with merged axes taken apart.
-struct Grid {
-  Dims shape;
-  /// At the export size.
-  Shape traced;
-  std::vector<double> values;
-  /// Whether its last axis holds each element's own position, which a free axis of length 1 cannot show.
-  bool holds_indices = false;
-
-  Shape free_axes() const;
-};
-
-class PositionTable {
+class PositionTable final : public Pattern {
  public:
   enum class Units { pixels, cells, corners, centred_cells, centred_corners, image };
   enum class Curve { line, logit, sine };
 
-  /// Nothing unless the grid is such a function, with round coefficients where `units` are not pixels.
-  static std::optional<PositionTable> fit(const Problem& problem, const Grid& grid, Units units, Curve curve);
+  /// Null unless the grid is such a function, with round coefficients where `units` are not pixels.
+  static std::shared_ptr<const Pattern> fit(const Problem& problem, const Grid& grid, Units units, Curve curve);
 
-  bool is_uniform() const;
-
-  /// Adds the nodes that compute it, in float32 and of the grid's shape.
-  std::string write(Editor& editor) const;
-  /// Its elements at another size.
-  std::vector<double> at(std::span<const int64_t> symbols) const;
+  std::string write(Editor& editor) const override;
+  std::vector<double> at(std::span<const int64_t> symbols) const override;
+  bool is_uniform() const override;
 
  private:
   struct Term {

@@ -199,6 +199,13 @@ bool Problem::grow_alike(Expr a, Expr b) const {
   return a == b || (agree(batch_probe_) && std::any_of(probes_.begin(), probes_.end(), agree));
 }
 
+bool Problem::has_export_size() const {
+  for (std::size_t symbol = 0; symbol < roles.size(); ++symbol) {
+    if (frozen[symbol] && roles[symbol] != Role::batch) return true;
+  }
+  return false;
+}
+
 std::optional<Expr> Problem::side(Role role) const {
   for (const Fact& input : inputs) {
     for (const Expr length : input.shape) {

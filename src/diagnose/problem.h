@@ -38,6 +38,8 @@ class Problem {
   bool is_thawed(Expr length) const;
   /// Whether two lengths are the same at other sizes too, as far as those are as round as the export size.
   bool grow_alike(Expr a, Expr b) const;
+  /// Whether the file is frozen along more than the batch. If not, the sizes of `original` are just an example.
+  bool has_export_size() const;
   /// The first input's symbol with this role.
   std::optional<Expr> side(Role role) const;
 

@@ -111,7 +111,7 @@ const Node* whole_map_convolution(const Walk& walk) {
 
 std::unique_ptr<Attempt> search(const Problem& problem) { return Search(problem).run(); }
 
-std::string explain_obstacle(const Walk& walk) {
+Refusal refusal_of(const Walk& walk) {
   const Obstacle& obstacle = *walk.obstacle;
   const Node* node = &walk.problem.graph().nodes[obstacle.node];
   std::string complaint = obstacle.complaint;
@@ -132,8 +132,7 @@ std::string explain_obstacle(const Walk& walk) {
     advice = fmt::format("resize the pictures to the export size ({}), or change that layer and export the model again",
                          describe_shape(walk.problem.original.shapes.at(0)));
   }
-  return fmt::format("this model cannot be made exact at other sizes\n  {}{} {}\n  instead: {}", describe(*node),
-                     node->source.empty() ? "" : " (from " + node->source + ")", complaint, advice);
+  return {node, complaint, advice};
 }
 
 }  // namespace anysize::diagnose

@@ -14,7 +14,13 @@ struct Attempt {
 /// The walk that got furthest. If it has an obstacle, the model cannot be repaired.
 std::unique_ptr<Attempt> search(const Problem& problem);
 
-/// The refusal for a walk that met an obstacle: the node, the reason and what to do instead.
-std::string explain_obstacle(const Walk& walk);
+/// Why a walk that met an obstacle cannot be made a repair, and what to do instead.
+struct Refusal {
+  const Node* node = nullptr;
+  std::string complaint;
+  std::string advice;
+};
+
+Refusal refusal_of(const Walk& walk);
 
 }  // namespace anysize::diagnose

@@ -16,6 +16,10 @@ std::string name_in_commands(const ModelFile& file) {
   return path->find(' ') == std::string::npos ? *path : "'" + *path + "'";
 }
 
+std::string with_source(const std::string& node, const std::string& source) {
+  return source.empty() ? node : node + " (from " + source + ")";
+}
+
 Subject::Subject(onnx::ModelProto model, Match match) : proto(std::move(model)) {
   onnx::inline_functions(proto);
   std::vector<onnx::NodeProto> sorted;

@@ -13,6 +13,9 @@ ModelSource open_model(const ModelFile& file);
 /// What commands in messages call the file.
 std::string name_in_commands(const ModelFile& file);
 
+/// "Add 'join' (from net.py:7)"
+std::string with_source(const std::string& node, const std::string& source);
+
 struct Subject {
   /// With its functions inlined and its nodes in running order.
   onnx::ModelProto proto;
@@ -22,6 +25,7 @@ struct Subject {
   Subject(onnx::ModelProto model, Match match);
 
   int opset() const;
+  bool is_from_pytorch() const { return proto.producer_name == "pytorch"; }
   const onnx::NodeProto& proto_of(const Node& node) const { return proto.graph.nodes[node.origin]; }
 };
 

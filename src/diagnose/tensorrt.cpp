@@ -58,7 +58,7 @@ bool has_text(const onnx::NodeProto& node, std::string_view attribute, std::stri
 
 /// What the node does that the parser refuses, or nothing.
 std::string refused_form(const Examined& model, const Node& node) {
-  const onnx::NodeProto& proto = model.subject.proto_of(node);
+  const onnx::NodeProto& proto = model.subject->proto_of(node);
   const Operands inputs = model.analysis.operands(node);
   if (!proto.domain.empty()) return fmt::format("is an operator of the domain {}", proto.domain);
   if (std::find(missing_operators.begin(), missing_operators.end(), node.type) != missing_operators.end()) {
@@ -67,8 +67,8 @@ std::string refused_form(const Examined& model, const Node& node) {
   for (const ConstantInput& rule : constant_inputs) {
     if (rule.type != node.type || node.input(rule.input) == absent) continue;
     if (inputs.input(static_cast<int64_t>(rule.input)).constant) continue;
-    const int maker = Uses(model.subject.graph).producer(node.inputs[rule.input]);
-    const bool is_dequantized = maker >= 0 && model.subject.graph.nodes[maker].type == "DequantizeLinear";
+    const int maker = Uses(model.subject->graph).producer(node.inputs[rule.input]);
+    const bool is_dequantized = maker >= 0 && model.subject->graph.nodes[maker].type == "DequantizeLinear";
     if (!is_dequantized) {
       return fmt::format("computes its {} at run time, a form", rule.name);
     }
@@ -91,9 +91,9 @@ std::string refused_form(const Examined& model, const Node& node) {
 
 std::vector<Finding> tensorrt_warnings(const Examined& model) {
   std::vector<Finding> warnings;
-  for (const Node& node : model.subject.graph.nodes) {
+  for (const Node& node : model.subject->graph.nodes) {
     const ValueId scales = is_resize(node) ? node.input(Resize::scales_input) : absent;
-    if (scales != absent && !model.subject.graph.values[scales].constant &&
+    if (scales != absent && !model.subject->graph.values[scales].constant &&
         (!model.analysis.facts[scales].constant || model.analysis.facts[scales].elements)) {
       warnings.push_back({"tensorrt", describe(node), node.source,
                           "computes its scales at run time, a form that TensorRT 8 refuses", model.unfreeze_command});

@@ -147,8 +147,8 @@ std::string describe_tensors(const char* kind, const std::vector<onnx::ValueInfo
 
 std::string describe_edit(const Edit& edit) {
   constexpr std::array<const char*, 3> words = {"proved", "guess", "stated"};
-  std::string text = fmt::format("{:<8}{}{} {}: {}\n", words.at(static_cast<int>(edit.certainty)), edit.node,
-                                 edit.source.empty() ? "" : " (from " + edit.source + ")", edit.change, edit.reason);
+  std::string text = fmt::format("{:<8}{} {}: {}\n", words.at(static_cast<int>(edit.certainty)),
+                                 with_source(edit.node, edit.source), edit.change, edit.reason);
   const std::size_t quote = edit.node.find('\'');
   const std::string name = edit.node.substr(quote + 1, edit.node.size() - quote - 2);
   for (const auto& [reading, meaning] : edit.other_readings) {
@@ -228,7 +228,11 @@ class Repairer {
     const Problem problem(subject_, others_, options_, keep_batch);
     const std::unique_ptr<Attempt> found = search(problem);
     const Walk& walk = *found->walk;
-    if (walk.obstacle && !walk.obstacle->only_batch) throw ModelError(explain_obstacle(walk));
+    if (walk.obstacle && !walk.obstacle->only_batch) {
+      const auto [node, complaint, advice] = refusal_of(walk);
+      fail("this model cannot be made exact at other sizes\n  {} {}\n  instead: {}",
+           with_source(describe(*node), node->source), complaint, advice);
+    }
     if (walk.obstacle) {
       batch_fault_ =
           fmt::format("{} {}", describe(problem.graph().nodes[walk.obstacle->node]), walk.obstacle->complaint);
@@ -256,6 +260,10 @@ class Repairer {
                      const Verdict& verdict) const {
     std::string text = describe_tensors("input", model.graph.inputs, graph, graph.inputs) +
                        describe_tensors("output", model.graph.outputs, graph, graph.outputs);
+    for (const std::string& limit : verdict.limits) text += fmt::format("sizes   {}\n", limit);
+    if (!verdict.limits.empty() && others_.empty()) {
+      text += "note    if the program takes other sizes too, an export at one of those shows how\n";
+    }
     if (!batch_fault_.empty()) text += fmt::format("note    the batch size stays fixed: {}\n", batch_fault_);
     if (first_opset_ != 0 && model.opsets.at("") != first_opset_) {
       text += fmt::format("note    the edits need opset {}, up from {}\n", model.opsets.at(""), first_opset_);
@@ -268,10 +276,9 @@ class Repairer {
         std::count_if(edits.begin(), edits.end(), [](const Edit& e) { return e.certainty == Certainty::guess; });
     if (guesses > 0) {
       text += fmt::format(
-          "\n{} {} right at the export size, and may be wrong at others. Give an export at {} size as well to settle "
-          "{}\n",
-          guesses, guesses == 1 ? "guess is" : "guesses are", others_.empty() ? "a second" : "an odd",
-          guesses == 1 ? "it" : "them");
+          "\n{} {} right at the export size, and may be wrong at others. To settle {}, also give an export at a "
+          "larger size, with odd sides\n",
+          guesses, guesses == 1 ? "guess is" : "guesses are", guesses == 1 ? "it" : "them");
     }
     return text;
   }

@@ -48,8 +48,8 @@ class Verifier {
         model_(repaired, backend_) {}
 
   Verdict run() {
-    // A file that is free already names no size at which a stated resize must agree with it.
-    if (problem_.is_frozen || problem_.options.resize.empty()) reproduce(problem_.original, "the original");
+    // A file whose sides are free already names no size at which a stated resize must agree with it.
+    if (problem_.has_export_size() || problem_.options.resize.empty()) reproduce(problem_.original, "the original");
     for (const Export& other : problem_.others) reproduce(other, "the other export");
     const Shape other = find_other_size();
     const std::string size = describe_shapes(shapes_at(other));
@@ -153,7 +153,7 @@ class Verifier {
     return Execution(model_).run(make_inputs(graph_, shapes_at(symbols)));
   }
 
-  Shape find_other_size() const {
+  Shape find_other_size() {
     // In a pool of its own, with the problem's symbols, because this analysis takes its rules for granted.
     SizePool pool;
     Dims symbols;
@@ -166,7 +166,10 @@ class Verifier {
     const WorkingSizes sizes(analyze(graph_, inputs, pool), pool, symbols.size());
     std::map<Role, std::vector<int>> groups;
     for (int symbol = 0; symbol < ssize(symbols); ++symbol) {
-      if (problem_.roles[symbol] != Role::batch) groups[problem_.roles[symbol]].push_back(symbol);
+      if (problem_.roles[symbol] == Role::batch) continue;
+      groups[problem_.roles[symbol]].push_back(symbol);
+      if (const AxisSizes& axis = sizes.axes()[symbol]; axis.period != 1 || axis.last)
+        verdict_.limits.push_back(fmt::format("{}: {}", pool.symbols()[symbol].name, in_words(axis)));
     }
     Shape other = problem_.original.symbols;
     for (const auto& [role, moving] : groups) {

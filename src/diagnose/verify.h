@@ -8,6 +8,8 @@ namespace anysize::diagnose {
 struct Verdict {
   /// What was run, a line each.
   std::vector<std::string> checks;
+  /// For each side that does not take every length from some length up: "H: multiples of 32".
+  std::vector<std::string> limits;
   /// Set where the repair is right for one picture, but mixes those of a batch.
   std::string batch_fault;
 };

@@ -25,13 +25,16 @@ Mender* mender_for(const std::string& type) {
         {"Expand", mend_expand},   {"Tile", mend_expand},
     };
     for (const char* name : {"Conv", "FusedConv", "ConvInteger", "QLinearConv"}) table[name] = mend_convolution;
-    for (const char* name :
-         {"Add", "Sub",   "Mul",        "Div",       "Pow",     "Sum",         "Mean",           "Min",
-          "Max", "Where", "Equal",      "Less",      "Greater", "LessOrEqual", "GreaterOrEqual", "And",
-          "Or",  "Xor",   "QLinearAdd", "QLinearMul"}) {
+    for (const char* name : {"Add", "Sub",   "Mul",   "Div",        "Pow",       "Sum",         "Mean",           "Min",
+                             "Max", "Where", "Equal", "Less",       "Greater",   "LessOrEqual", "GreaterOrEqual", "And",
+                             "Or",  "Xor",   "Mod",   "QLinearAdd", "QLinearMul"}) {
       table[name] = mend_elementwise;
     }
     for (const char* name : {"LSTM", "GRU", "RNN"}) table[name] = mend_recurrent;
+    table["Clip"] = [](Walk& walk) {
+      if (walk.has_input(2) && walk.problem.subject().opset() >= 11) mend_number(walk, 2);
+    };
+    table["Softmax"] = doubt_attention_to_all;
     table["GatherND"] = mend_gather_nd;
     table["GatherElements"] = [](Walk& walk) { mend_lone_table(walk, 0); };
     table["GridSample"] = [](Walk& walk) { mend_lone_table(walk, 1); };
@@ -64,9 +67,22 @@ Walk::Walk(const Problem& given_problem, const Plan& given_plan)
   }
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) define(graph.inputs[i], problem.inputs[i]);
   try {
-    const std::vector<bool> in_loop = nodes_in_loops(problem);
+    // Some runs of nodes are replaced as a whole, when the last of them is reached.
+    std::vector<bool> is_skipped = nodes_in_loops(problem);
+    std::map<int, GatheredPool> pools;
+    for (const GatheredPool& pool : find_gathered_pools(problem)) {
+      for (const int step : pool.steps) is_skipped[step] = true;
+      pools[pool.last] = pool;
+    }
     for (place_ = 0; place_ < ssize(graph.nodes); ++place_) {
-      if (!in_loop[place_]) visit();
+      editor.start(node());
+      replaced_.clear();
+      has_outputs_ = false;
+      if (const auto pool = pools.find(place_); pool != pools.end()) {
+        mend_gathered_pool(*this, pool->second);
+      } else if (!is_skipped[place_]) {
+        visit();
+      }
     }
     refuse_tables_as_outputs();
   } catch (const Obstacle& met) {
@@ -75,9 +91,6 @@ Walk::Walk(const Problem& given_problem, const Plan& given_plan)
 }
 
 void Walk::visit() {
-  editor.start(node());
-  replaced_.clear();
-  has_outputs_ = false;
   const auto is_constant = [this](ValueId value) { return value == absent || facts_[value].constant; };
   if (!node().outputs.empty() && std::all_of(node().inputs.begin(), node().inputs.end(), is_constant) &&
       node().type != "Expand" && node().type != "Tile") {

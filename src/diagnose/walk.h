@@ -55,6 +55,8 @@ struct Reading {
   Standing standing = Standing::likely;
   /// Whether another export, in which this node is `twin`, bears the reading out in more than its shape.
   std::function<bool(const Export& other, const Node& twin)> fits;
+  /// Whether it puts back a step that the file lacks, because it did nothing at the export size.
+  bool adds_a_step = false;
 };
 
 /// What a mender is sure of.
@@ -91,6 +93,24 @@ struct Plan {
   std::map<Slot, Lesson> lessons;
 };
 
+/// How a map was filled up to whole windows, for the node that must take that back.
+struct Filling {
+  enum class Method { pad, pad_after_shift, resize, stretch };
+  struct Side {
+    int64_t axis = 0;
+    int64_t window = 0;
+    int64_t shift = 0;
+  };
+
+  Method method = Method::pad;
+  /// The map with its merged axes taken apart: as it was, and filled.
+  Dims map;
+  Dims filled;
+  std::vector<Side> sides;
+  /// The Reshape that puts the windows together again.
+  int merge = 0;
+};
+
 /// A node that works only at the export size, under the readings that were taken.
 struct Obstacle {
   int node = 0;
@@ -110,6 +130,8 @@ class Walk {
   // What the walk found.
   std::vector<Decision> decisions;
   std::map<Slot, Lesson> lessons;
+  /// By their `merge`.
+  std::map<int, Filling> fillings;
   std::optional<Obstacle> obstacle;
   const Fact& fact_of(ValueId value) const { return facts_[value]; }
   const Axes& axes_of(ValueId value) const { return axes_[value]; }

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "diagnose/search.h"
 #include "diagnose/traced_size.h"
 
 namespace anysize::diagnose {
@@ -14,7 +15,7 @@ Finding finding_at(const Node& node, std::string kind, std::string message, std:
 }
 
 void warn_of_fixed_inputs(const Examined& model, std::vector<Finding>& warnings) {
-  const Graph& graph = model.subject.graph;
+  const Graph& graph = model.subject->graph;
   const auto is_fixed = [&model](ValueId input) { return to_shape(model.analysis.facts[input].shape).has_value(); };
   const bool all_fixed = std::all_of(graph.inputs.begin(), graph.inputs.end(), is_fixed);
   for (const ValueId input : graph.inputs) {
@@ -22,15 +23,14 @@ void warn_of_fixed_inputs(const Examined& model, std::vector<Finding>& warnings)
     const Dims& shape = model.analysis.facts[input].shape;
     const bool has_fixed_sides = shape.size() >= 4 && to_shape(std::span(shape).subspan(1));
     if (!has_fixed_sides && !(all_fixed && shape.size() == 3)) continue;
-    warnings.push_back({"fixed-input", "", "",
-                        fmt::format("input '{}' has the fixed size {}", graph.values[input].name, to_string(shape)),
-                        model.unfreeze_command});
+    warnings.push_back({"fixed-input", fmt::format("input '{}'", graph.values[input].name), "",
+                        "has the fixed size " + to_string(shape), model.unfreeze_command});
   }
 }
 
 /// The node that wrote a constant size into what `node` joins: the nearest one before it that makes a free side fixed.
 const Node& freezing_node(const Examined& model, const Node& node) {
-  const Graph& graph = model.subject.graph;
+  const Graph& graph = model.subject->graph;
   const Uses uses(graph);
   const auto has_free_side = [&model](ValueId value) {
     const Dims& shape = model.analysis.facts[value].shape;
@@ -51,7 +51,7 @@ const Node& freezing_node(const Examined& model, const Node& node) {
 void warn_of_one_size(const Examined& model, std::vector<Finding>& warnings) {
   const auto& example = model.sizes.example();
   if (!example) return;
-  const auto traced = find_traced_size(model.subject.graph, model.analysis, model.pool, model.sizes);
+  const auto traced = find_traced_size(model.subject->graph, model.analysis, model.pool, model.sizes);
   if (traced && traced->node != nullptr) {
     const std::string shape = to_string(model.analysis.facts[traced->node->outputs[0]].shape);
     const std::string message =
@@ -75,15 +75,40 @@ void warn_of_one_size(const Examined& model, std::vector<Finding>& warnings) {
     if (cause == nullptr) cause = model.sizes.broken(larger);
   }
   if (cause == nullptr) return;
-  const Node& joint = model.subject.graph.nodes.at(cause->node_index);
+  const Node& joint = model.subject->graph.nodes.at(cause->node_index);
   const Node& node = freezing_node(model, joint);
-  const std::string need = fmt::format("needs {}", to_string(cause->alternatives[0]));
+  const std::string need = "needs " + need_of(*cause);
   warnings.push_back(finding_at(
       node, "one-size",
       fmt::format("{}, so the model, though declared dynamic, works only at about {}",
                   &node == &joint ? need : fmt::format("gives a constant size, and {} then {}", cause->node, need),
                   join_in_words(pinned)),
       model.unfreeze_command));
+}
+
+/// For a model that has been found frozen: each further node that a repair would change, or the one that prevents it.
+void warn_of_frozen_nodes(const Examined& model, std::vector<Finding>& warnings) {
+  const UnfreezeOptions options;
+  const Problem problem(model.subject, {}, options, true);
+  const std::unique_ptr<Attempt> found = search(problem);
+  if (found->walk->obstacle) {
+    const Refusal refusal = refusal_of(*found->walk);
+    for (Finding& warning : warnings) warning.fix = "`anysize unfreeze` cannot mend it as it is; " + refusal.advice;
+    warnings.push_back(finding_at(*refusal.node, "beyond-repair", refusal.complaint, warnings[0].fix));
+    return;
+  }
+  const std::string kind = warnings.back().kind == "one-size" ? "one-size" : "frozen-constant";
+  const std::string named = warnings.back().node;
+  for (const Decision& decision : found->walk->decisions) {
+    const Reading& taken = decision.readings[decision.taken];
+    const Node& node = problem.graph().nodes[decision.node];
+    if (taken.name == "keep" || taken.adds_a_step || describe(node) == named) continue;
+    const bool is_guess = decision.certainty == Edit::Certainty::guess;
+    warnings.push_back(
+        finding_at(node, kind,
+                   fmt::format("{} frozen at the export size; mended, it {}", is_guess ? "seems" : "is", taken.meaning),
+                   model.unfreeze_command));
+  }
 }
 
 /// Sizes that work and differ from each other in every free axis, as far as the model allows.
@@ -104,7 +129,7 @@ std::vector<Shape> sample_sizes(const WorkingSizes& sizes) {
 }
 
 void warn_of_declared_shapes(const Examined& model, std::vector<Finding>& warnings) {
-  const Graph& graph = model.subject.graph;
+  const Graph& graph = model.subject->graph;
   std::multimap<std::string, Expr> named;
   for (const ValueId input : graph.inputs) {
     const std::vector<DeclaredDim>& dims = graph.values[input].declared_shape.value();
@@ -148,13 +173,13 @@ void warn_of_declared_shapes(const Examined& model, std::vector<Finding>& warnin
 }
 
 void warn_of_old_coordinates(const Examined& model, std::vector<Finding>& warnings) {
-  if (model.subject.proto.producer_name != "pytorch") return;
-  for (const Node& node : model.subject.graph.nodes) {
-    if (!has_old_coordinates(model.subject.proto, model.subject.proto_of(node))) continue;
+  if (!model.subject->is_from_pytorch()) return;
+  for (const Node& node : model.subject->graph.nodes) {
+    if (!has_old_coordinates(model.subject->proto, model.subject->proto_of(node))) continue;
     warnings.push_back(finding_at(
         node, "old-coordinates",
         fmt::format("is bilinear in opset {}, which has no half-pixel coordinates: its results are not PyTorch's",
-                    model.subject.opset()),
+                    model.subject->opset()),
         model.unfreeze_command + " --match pytorch"));
   }
 }
@@ -165,6 +190,11 @@ std::vector<Finding> size_warnings(const Examined& model) {
   std::vector<Finding> warnings;
   warn_of_fixed_inputs(model, warnings);
   warn_of_one_size(model, warnings);
+  try {
+    if (!warnings.empty()) warn_of_frozen_nodes(model, warnings);
+  } catch (const ModelError& refusal) {
+    warnings.push_back({.kind = "beyond-repair", .message = refusal.what()});
+  }
   warn_of_declared_shapes(model, warnings);
   warn_of_old_coordinates(model, warnings);
   return warnings;

@@ -8,7 +8,7 @@ namespace anysize::diagnose {
 
 /// A model with its free axes as symbols.
 struct Examined {
-  const Subject& subject;
+  std::shared_ptr<const Subject> subject;
   const Analysis& analysis;
   const SizePool& pool;
   const WorkingSizes& sizes;

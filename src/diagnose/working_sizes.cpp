@@ -132,6 +132,11 @@ std::string in_words(const AxisSizes& sizes) {
   return sizes.also.empty() ? text : text + "; also " + runs_in_words(sizes.also, "and");
 }
 
+std::string need_of(const Rule& rule) {
+  const std::string need = rule.alternatives.empty() ? "another size" : to_string(rule.alternatives[0]);
+  return always(rule.guard) ? need : fmt::format("{} where {}", need, to_string(rule.guard));
+}
+
 WorkingSizes::WorkingSizes(const Analysis& analysis, const SizePool& pool, std::size_t symbol_count)
     : pool_(pool),
       symbols_(pool.symbols().begin(), pool.symbols().begin() + static_cast<std::ptrdiff_t>(symbol_count)),

@@ -28,11 +28,16 @@ struct AxisSizes {
 /// "multiples of 32, or up to 7 below one, from 25 up"
 std::string in_words(const AxisSizes& sizes);
 
+/// "ceil(H/16) = 2*ceil(H/32)"
+std::string need_of(const Rule& rule);
+
 class WorkingSizes {
  public:
   /// `symbol_count` is that of the inputs' symbols, which are the pool's first. Rules on others depend on data.
   WorkingSizes(const Analysis& analysis, const SizePool& pool, std::size_t symbol_count);
 
+  /// Those that the input sizes decide.
+  const std::vector<Rule>& rules() const { return rules_.rules(); }
   bool works(std::span<const int64_t> symbols) const { return broken(symbols) == nullptr; }
   const Rule* broken(std::span<const int64_t> symbols) const;
 

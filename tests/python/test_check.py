@@ -71,6 +71,16 @@ def test_a_dynamic_model_that_works_at_one_size_names_the_node_and_its_line():
     assert "H = 40 and W = 56" in warning.message
 
 
+def test_a_fixed_model_has_each_frozen_node_named_or_the_one_that_is_beyond_repair():
+    nodes = [node("Reshape", "x target", "flat", name="flat"), node("MatMul", "flat w", "y", name="dense")]
+    weights = {"target": np.int64([1, 2, 36]), "w": random(36, 3)}
+    _, frozen = check(make_model(nodes[:1], {"x": [1, 2, 6, 6]}, ["flat"], weights)).warnings
+    assert (frozen.kind, frozen.node) == ("frozen-constant", "Reshape 'flat'") and "[1, 2, H*W]" in frozen.message
+    fixed, hopeless = check(make_model(nodes, {"x": [1, 2, 6, 6]}, ["y"], weights)).warnings
+    assert (hopeless.kind, hopeless.node) == ("beyond-repair", "MatMul 'dense'")
+    assert "cannot mend" in fixed.fix and "resize the pictures" in fixed.fix
+
+
 def test_a_reshape_that_turns_pixels_into_batch():
     model = make_model([node("Reshape", "x target", "y")], FREE, ["y"], {"target": np.int64([-1, 1, 32, 48])})
     assert kinds(check(model)) == ["frozen-constant"]

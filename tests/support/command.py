@@ -21,7 +21,7 @@ def anysize_command(*arguments, expect=0, **options):
     return run_program(COMMAND, *arguments, expect=expect, **options)
 
 
-def run_python(*arguments, expect=0, env=None, **options):
+def run_python(*arguments, expect=0, env=None, prefix=(), **options):
     """A new interpreter, in which `anysize` is the package under test."""
     environment = {**os.environ, "PYTHONPATH": f"{BUILD / 'python'}{os.pathsep}{ROOT}", **(env or {})}
-    return run_program(sys.executable, *arguments, expect=expect, env=environment, **options)
+    return run_program(*prefix, sys.executable, *arguments, expect=expect, env=environment, **options)

@@ -52,7 +52,8 @@ class GraphView {
     const bend = (x0, y0, x1, y1) => `M${x0} ${y0}C${x0} ${(y0 + y1) / 2} ${x1} ${(y0 + y1) / 2} ${x1} ${y1}`;
     const below = (row) => row * ROW_HEIGHT + BOX_HEIGHT + LABEL_HEIGHT;
     const bottom = from.row * ROW_HEIGHT + BOX_HEIGHT;
-    let path = `${bend(from.x, bottom, xs[0], bottom + 8)}V${below(from.row)}`;
+    // It leaves a gap for its formula.
+    let path = `${bend(from.x, bottom, xs[0], bottom + 8)}m0 15V${below(from.row)}`;
     for (let i = 1; i < xs.length; ++i) {
       const row = from.row + i;
       if (xs[i] !== xs[i - 1]) path += bend(xs[i - 1], below(row - 1), xs[i], row * ROW_HEIGHT);

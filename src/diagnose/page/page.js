@@ -123,7 +123,7 @@ function showTrial() {
   const stray = sizes.symbols.find((_, symbol) => !sizes.isInRange(symbol, lengths[symbol]));
   const rule = stray ? undefined : sizes.broken(lengths);
   const results = sizes.evaluate(lengths).slice();
-  const numbersOf = ({ shape }) => shape.map((place) => (Number.isNaN(results[place]) ? "?" : results[place])).join("×");
+  const numbersOf = ({ shape }) => shape.map((place) => (Number.isNaN(results[place]) ? "?" : results[place])).join("x");
   // Formulas after a broken rule take it for granted, so their numbers would mean nothing.
   const reached = new Set(stray ? [] : nodes.slice(0, rule?.node));
   graph.showNumbers((value, node) => (reached.has(node) ? numbersOf(value) : ""));

@@ -1,0 +1,158 @@
+"""The page of `check --html`, used in headless Chromium as a person would use it."""
+
+import itertools
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import anysize
+from tests.support.command import anysize_command
+from tests.support.data import real_model
+from tests.support.models import make_model, node, pyramid, random, save
+from tests.support.offline import offline
+
+FREE = {"x": ["N", 1, "H", "W"]}
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    chromium = shutil.which("chromium") or pytest.skip("needs Chromium")
+    launcher = tmp_path_factory.mktemp("browser") / "chromium"
+    launcher.write_text(f'#!/bin/sh\nexec {shlex.join([*offline(), chromium])} "$@"\n')
+    launcher.chmod(0o755)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=launcher, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a model's page. Afterwards, the page must have had no error and asked for no other file."""
+    page, faults = browser.new_page(viewport={"width": 1400, "height": 900}), []
+    page.set_default_timeout(120_000)
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on("console", lambda message: message.type != "error" or faults.append(message))
+    page.on("request", lambda request: request.is_navigation_request() or faults.append(request))
+
+    def open_page(model, *arguments):
+        source = model.SerializeToString() if hasattr(model, "SerializeToString") else model
+        anysize.check(source, *arguments, html=tmp_path / "report.html")
+        page.goto((tmp_path / "report.html").as_uri())
+        return page
+
+    yield open_page
+    page.close()
+    assert faults == []
+
+
+def try_size(page, **lengths):
+    for name, length in lengths.items():
+        page.fill(f"#fields input[name={name}]", str(length))
+    return page.inner_text("#verdict")
+
+
+def test_each_edge_has_its_formula_and_a_tried_size_its_numbers(show):
+    page = show(pyramid(), (1, 3, 8, 12))
+    assert "[N, 6, ceil(H/4), ceil(W/4)]" in page.locator(".formula").all_text_contents()
+    assert "output: 1x6x8x12" in page.inner_text("#verdict")
+    assert "output: 2x6x40x12" in try_size(page, N=2, H=40)
+    assert "2x6x10x3" in page.locator(".numbers").all_text_contents()
+    assert "must be a whole number" in try_size(page, H="")
+
+
+def test_a_size_that_fails_marks_the_node_and_offers_the_nearest(show):
+    page = show(pyramid())
+    assert "Add 'join' joins heights 10 and 12" in try_size(page, H=10, W=16)
+    expect(page.locator(".node.failing .name")).to_have_text("join")
+    assert page.locator("#verdict button").all_text_contents() == ["8", "12"]
+    page.click("#verdict button >> text=12")
+    assert "1x6x12x16" in page.inner_text("#verdict")
+    expect(page.locator(".node.failing")).to_have_count(0)
+
+
+def test_the_map_paints_the_sizes_that_the_engine_takes(show):
+    model = real_model("ppocrv4_det_dynamic")
+    page, engine = show(model, (1, 3, 64, 64)), anysize.load(model)
+    painted = page.evaluate("""() => {
+        const pen = document.getElementById("map").getContext("2d");
+        const { left, top } = MAP_MARGIN;
+        const isDark = (h, w) => pen.getImageData(left + 3 * w + 1, top + 3 * h + 1, 1, 1).data[0] < 99;
+        return Array.from({ length: 128 }, (_, h) => [isDark(h, 94), isDark(h, 100)]);
+    }""")
+
+    def works(height, width):
+        try:
+            return bool(engine.output_shapes((1, 3, height, width)))
+        except anysize.ShapeError:
+            return False
+
+    assert painted == [[works(height, 94), works(height, 100)] for height in range(128)]
+    page.click("#map", position={"x": 36 + 3 * 96 + 1, "y": 18 + 3 * 32 + 1})
+    assert "1x1x32x96" in page.inner_text("#verdict")
+
+
+def test_float_arithmetic_on_sizes_rounds_as_in_the_engine(show):
+    doubling = make_model(
+        [node("Resize", ["x", "", "by"], "y", name="up")], FREE, ["y"], {"by": np.float32([1, 1, 2, 2])}
+    )
+    page = show(bytes(anysize.unfreeze(doubling.SerializeToString(), resize={"up": "longest:1024"})))
+    for height, width in [(49, 20), (300, 700), (2048, 2000)]:
+        scale = 1024 / max(height, width)
+        assert f"y: 1x1x{int(height * scale)}x{int(width * scale)}" in try_size(page, H=height, W=width)
+
+
+def test_frozen_nodes_and_their_findings_lead_to_each_other(show):
+    nodes = [
+        *(node("Relu", f"r{i}", f"r{i + 1}") for i in range(40)),
+        node("Reshape", "r40 target", "y", name="flat"),
+    ]
+    page = show(make_model(nodes, {"r0": [1, 2, 6, 6]}, ["y"], {"target": np.int64([1, 2, 36])}))
+    assert page.locator(".node.frozen .name").all_text_contents() == ["r0", "flat"]
+    expect(page.locator(".node.frozen").last).not_to_be_in_viewport()
+    page.click(".finding >> text=Reshape 'flat'")
+    expect(page.locator(".node.frozen.selected")).to_be_in_viewport()
+    page.locator(".node.frozen").first.click()
+    expect(page.locator(".finding.selected")).to_contain_text("input 'r0' has the fixed size")
+
+
+def test_names_from_the_model_stay_text(show):
+    name = "</script><!--<img src=x onerror=alert(1)>&amp;\u2028\"'猫{}"
+    nodes = [node("Reshape", [name, "target"], [name + "!"], name=name)]
+    page = show(make_model(nodes, {name: [1, 2, 6, 6]}, [name + "!"], {"target": np.int64([1, 72])}))
+    page.click(".finding a >> nth=1")
+    assert f"Reshape '{name}'" in page.text_content("#details")
+    assert page.locator("img").count() == 0
+
+
+def test_two_thousand_nodes_can_be_searched_and_none_overlap(show):
+    nodes = []
+    for i in range(500):
+        nodes.append(node("Conv", f"t{i} w", f"a{i}", name=f"block{i}/conv", pads=[1] * 4))
+        nodes += [node("Relu", f"a{i}", f"b{i}"), node("Sigmoid", f"t{i // 50 * 50}", f"c{i}")]
+        nodes.append(node("Sum", f"t{i} b{i} c{i}", f"t{i + 1}"))
+    page = show(make_model(nodes, {"t0": FREE["x"]}, ["t500"], {"w": random(1, 1, 3, 3)}))
+    boxes = page.evaluate("""() => [...document.querySelectorAll(".node rect")]
+        .map((box) => box.getBoundingClientRect()).map(({ top, left, right }) => [top, left, right])""")
+    boxes.sort()
+    assert len(boxes) == 2002
+    assert all(a[0] != b[0] or a[2] < b[1] for a, b in itertools.pairwise(boxes))
+    page.fill("#search", "block437/")
+    expect(page.locator(".node.selected .name")).to_have_text("block437/conv")
+    expect(page.locator(".node.selected")).to_be_in_viewport()
+    assert "t500: 1x1x77x256" in try_size(page, H=77)
+
+
+def test_a_model_that_cannot_be_read_still_gets_its_error(show):
+    assert "Warp" in show(make_model([node("Warp", "x", "y")], FREE, ["y"])).inner_text(".finding.is-error")
+
+
+def test_the_command_writes_the_page_but_never_over_the_model(tmp_path):
+    path = save(pyramid(), tmp_path / "model.onnx")
+    assert "no warnings" in anysize_command("check", path, "--html", tmp_path / "page.html").stdout
+    anysize.check(path, html=tmp_path / "same.html")
+    assert (tmp_path / "page.html").read_text() == (tmp_path / "same.html").read_text()
+    assert "the model itself" in anysize_command("check", path, "--html", path, expect=1).stderr
+    assert path.read_bytes() == pyramid().SerializeToString()
