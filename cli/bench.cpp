@@ -73,7 +73,7 @@ int bench(const BenchFlags& flags) {
   Timings timings{
       .model = flags.model.path, .options = engine.options(), .inputs = engine.inputs(), .load_ms = watch.lap()};
 
-  const Named<Tensor> given = read_named_inputs(parse_input_flags(flags.inputs, engine));
+  const Named<Tensor> given = read_named_inputs(parse_input_flags(flags.inputs, engine), engine);
   // The one more is for warming up.
   std::vector<Named<Shape>> sizes = draw_shapes(engine, pinned_shapes(flags, engine, given), sides, flags.runs + 1);
   put_largest_first(sizes, engine);

@@ -1,20 +1,19 @@
 // anysize build: compiles a model, to prove that it runs, and writes it with its options as an engine file.
-#include <filesystem>
-
 #include "commands.h"
 #include "errors.h"
+#include "files.h"
 #include "notation.h"
 
 namespace anysize::cli {
 
 int build(const BuildFlags& flags) {
-  std::error_code absent;
-  if (std::filesystem::equivalent(flags.model.path, flags.output, absent)) {
-    fail<UsageError>("'{}' is the model itself; give the engine file another name", flags.output);
-  }
+  refuse_to_overwrite(flags.model.path, flags.output, "the engine file");
   const Engine engine = load_engine(flags.model);
+  const Uninterrupted until_saved;
   engine.save(flags.output);
 
+  if (engine.options().fit)
+    fmt::print("takes   uint8 pictures, HxW or HxWxC, with the fit {}\n", *engine.options().fit);
   for (const TensorInfo& input : engine.inputs()) fmt::print("input   {}: {}\n", input.name, describe(input));
   for (const TensorInfo& output : engine.outputs()) fmt::print("output  {}: {}\n", output.name, describe(output));
   fmt::print("wrote   {}\n", flags.output);

@@ -21,6 +21,14 @@ struct ModelFlags {
   int threads = 0;
   bool no_winograd = false;
   bool unfreeze = false;
+  std::string precision;
+  std::string memory_limit;
+
+  std::optional<std::string> fit;
+  std::optional<std::string> resample;
+  std::optional<std::string> mean;
+  std::optional<std::string> stddev;
+  std::optional<bool> bgr;
 };
 
 Engine load_engine(const ModelFlags& flags);
@@ -43,6 +51,8 @@ struct RunFlags {
   std::vector<std::string> files;
   std::vector<std::string> inputs;
   std::string folder;
+  std::string labels;
+  bool png = false;
 };
 
 int run(const RunFlags& flags);
@@ -58,6 +68,9 @@ struct BenchFlags {
 };
 
 int bench(const BenchFlags& flags);
+
+/// Its flags are TensorRT's, in a notation of their own, so it parses them itself.
+int trtexec(const std::vector<std::string>& arguments);
 
 struct CheckFlags {
   std::string path;

@@ -21,9 +21,15 @@ template <class E = Error, class... Arguments>
   throw E(fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
-inline void report(const std::exception& error, std::string_view where = "") {
+/// Puts a file's name before a message that lacks it.
+inline std::string about(std::string_view file, std::string_view message) {
+  const bool needs_name = !file.empty() && message.find(fmt::format("'{}'", file)) == std::string_view::npos;
+  return needs_name ? fmt::format("{}: {}", file, message) : std::string(message);
+}
+
+inline void report(const std::exception& error, std::string_view file = "") {
   const bool no_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
-  fmt::print(stderr, "anysize: {}{}{}\n", where, where.empty() ? "" : ": ", no_memory ? "out of memory" : error.what());
+  fmt::print(stderr, "anysize: {}\n", about(file, no_memory ? "out of memory" : error.what()));
 }
 
 }  // namespace anysize::cli

@@ -5,10 +5,31 @@
 #include "array_files.h"
 #include "errors.h"
 #include "notation.h"
+#include "run_files.h"
 
 namespace anysize::cli {
 
+namespace {
+
 namespace fs = std::filesystem;
+
+/// An engine with a fit takes the picture itself. For any other, it gets the default one here.
+Tensor read_picture_for(const std::string& input, const fs::path& file, const Engine& engine) {
+  const Tensor picture = read_picture(file);
+  // This also refuses an input that takes no picture, and might mistake these bytes for its own.
+  engine.placement(input, picture.shape());
+  return engine.options().fit ? picture : engine.fit(input, picture);
+}
+
+Tensor read_input(const std::string& name, const fs::path& file, const Engine& engine) {
+  if (is_picture_file(file)) return read_picture_for(name, file, engine);
+  const Named<Tensor> arrays = read_arrays(file);
+  const Tensor* array = arrays.size() == 1 ? &arrays.front().second : find_named(arrays, name);
+  if (!array) fail("it holds {} arrays, and none is called '{}'", arrays.size(), name);
+  return *array;
+}
+
+}  // namespace
 
 Named<fs::path> parse_input_flags(const std::vector<std::string>& flags, const Engine& engine) {
   const std::vector<std::string> names = input_names(engine);
@@ -27,16 +48,13 @@ Named<fs::path> parse_input_flags(const std::vector<std::string>& flags, const E
   return files;
 }
 
-Named<Tensor> read_named_inputs(const Named<fs::path>& files) {
+Named<Tensor> read_named_inputs(const Named<fs::path>& files, const Engine& engine) {
   Named<Tensor> inputs;
   for (const auto& [name, file] : files) {
     try {
-      const Named<Tensor> arrays = read_arrays(file);
-      const Tensor* array = arrays.size() == 1 ? &arrays.front().second : find_named(arrays, name);
-      if (!array) fail("it holds {} arrays, and none is called '{}'", arrays.size(), name);
-      inputs.emplace_back(name, *array);
+      inputs.emplace_back(name, read_input(name, file, engine));
     } catch (const Error& error) {
-      fail("{}: {}", file.string(), error.what());
+      fail("{}", about(file.string(), error.what()));
     }
   }
   return inputs;
@@ -46,6 +64,12 @@ Named<Tensor> read_other_inputs(const fs::path& file, Named<Tensor> given, const
   std::vector<std::string> wanted = input_names(engine);
   std::erase_if(wanted, [&](const std::string& name) { return find_named(given, name) != nullptr; });
   if (wanted.empty()) fail("the model has no input left for this file");
+  if (is_picture_file(file)) {
+    if (wanted.size() > 1)
+      fail("the model needs {}; give all but this picture's with --input NAME=FILE", quoted(wanted));
+    given.emplace_back(wanted.front(), read_picture_for(wanted.front(), file, engine));
+    return given;
+  }
 
   Named<Tensor> arrays = read_arrays(file);
   const bool one_free_array = arrays.size() == 1 && !find_named(given, arrays.front().first);

@@ -1,4 +1,4 @@
-// Deciding which array in which file is which input of the model.
+// Deciding which array or picture in which file is which input of the model.
 #pragma once
 
 #include <filesystem>
@@ -12,10 +12,10 @@ namespace anysize::cli {
 /// Flags such as "mask=mask.npy".
 Named<std::filesystem::path> parse_input_flags(const std::vector<std::string>& flags, const Engine& engine);
 
-/// The array for each named input: a file's only one, or the one of that name.
-Named<Tensor> read_named_inputs(const Named<std::filesystem::path>& files);
+/// For each named input: a file's picture, its only array, or the array of that name.
+Named<Tensor> read_named_inputs(const Named<std::filesystem::path>& files, const Engine& engine);
 
-/// `given`, and the arrays of a file. If just one input is not given, a file's only array is it, whatever its name.
+/// `given`, and what a file holds. If just one input is not given, a file's only array is it, whatever its name.
 Named<Tensor> read_other_inputs(const std::filesystem::path& file, Named<Tensor> given, const Engine& engine);
 
 }  // namespace anysize::cli

@@ -1,6 +1,7 @@
 // The flags of every command, and the exit codes. CLI11 is slow to compile, so no other file includes it.
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <filesystem>
 
 #include "commands.h"
 #include "errors.h"
@@ -14,9 +15,34 @@ CLI::Option* add_repeated(CLI::App& command, const std::string& name, const std:
   return command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
 }
 
+void add_picture_flags(CLI::App& command, ModelFlags& flags) {
+  CLI::App& group = *command.add_option_group("Pictures");
+  group
+      .add_option("--fit", flags.fit,
+                  "How to size a picture, as steps with commas between: stretch, letterbox, crop, pad\n"
+                  "(each to the model's size, or to :HxW), scale:F, longest:N, shortest:N, limit:N,\n"
+                  "multiple:N, fill:GREY")
+      ->type_name("STEPS");
+  group
+      .add_option("--resample", flags.resample,
+                  "Whose filter: pillow (default), opencv, pillow:bicubic, opencv:area, ...")
+      ->type_name("NAME");
+  group.add_option("--mean", flags.mean, "Subtracted from values of 0 to 1, or of 0 to 255 if it is above 1")
+      ->type_name("R,G,B");
+  group.add_option("--std", flags.stddev, "What they are then divided by")->type_name("R,G,B");
+  group.add_flag_function(
+      "--bgr,!--rgb", [&flags](int64_t votes) { flags.bgr = votes > 0; },
+      "The order of the model's colours (default: RGB)");
+}
+
 void add_model_flags(CLI::App& command, ModelFlags& flags) {
   command.add_option("model", flags.path, "An ONNX file or an engine file")->type_name("FILE")->required();
-  command.add_option("--device", flags.device, "Where to run (default: cpu)")->type_name("NAME");
+  command.add_option("--device", flags.device, "Where to run: cpu (default), cuda or cuda:N")->type_name("NAME");
+  command.add_option("--precision", flags.precision, "On a GPU: fp32 (default), tf32 or fp16")
+      ->check(CLI::IsMember({"fp32", "tf32", "fp16"}).description(""))
+      ->type_name("NAME");
+  command.add_option("--memory-limit", flags.memory_limit, "Refuse a size that needs more than this, such as 2G")
+      ->type_name("BYTES");
   command.add_option("--threads", flags.threads, "Default: as many as this process may use")
       ->check(CLI::Range(0, 1024).description(""));
   command.add_option("--match", flags.match, "Whose Resize arithmetic to follow: onnxruntime (default), onnx, pytorch")
@@ -25,6 +51,7 @@ void add_model_flags(CLI::App& command, ModelFlags& flags) {
                "Accept only these shapes. Repeat it for more inputs or more profiles");
   command.add_flag("--no-winograd", flags.no_winograd, "Convolve directly: slower, and rounds a little less");
   command.add_flag("--unfreeze", flags.unfreeze, "Make a fixed-size model dynamic first, and warn of guesses");
+  add_picture_flags(command, flags);
 }
 
 /// Adds a command. The flags returned are filled in, and given to `action`, if the user picks it.
@@ -74,18 +101,23 @@ void add_build(CLI::App& app, int& exit_code) {
 }
 
 void add_run(CLI::App& app, int& exit_code) {
-  const auto [command, flags] = add_command(app, "run", "Run a model on arrays of any size", run, exit_code);
+  const auto [command, flags] =
+      add_command(app, "run", "Run a model on pictures or arrays of any size", run, exit_code);
   command->add_option("-o,--output", flags->folder, "Where to write <input stem>.npz")->type_name("DIR")->required();
-  add_repeated(*command, "--input", "NAME=FILE", flags->inputs, "One input's array, the same in every run");
+  add_repeated(*command, "--input", "NAME=FILE", flags->inputs, "One input's picture or array, the same in every run");
+  command->add_flag("--png", flags->png, "Also draw the outputs that are heat maps, masks or pictures");
+  command->add_option("--labels", flags->labels, "The names of a classifier's classes, one to a line")
+      ->type_name("FILE");
   add_model_flags(*command, flags->model);
-  command->add_option("inputs", flags->files, ".npy or .npz files, or folders of them; one run each")
+  command->add_option("inputs", flags->files, "JPEG, PNG, .npy or .npz files, or folders of them; one run each")
       ->type_name("FILE");
 }
 
 void add_bench(CLI::App& app, int& exit_code) {
   const auto [command, flags] = add_command(app, "bench", "Time a model at one size or at many", bench, exit_code);
   add_repeated(*command, "--shape", "NAME=SHAPE", flags->shapes, "One input's shape, such as input=1x3x480x640");
-  add_repeated(*command, "--input", "NAME=FILE", flags->inputs, "One input's array, in place of random values");
+  add_repeated(*command, "--input", "NAME=FILE", flags->inputs,
+               "One input's picture or array, in place of random values");
   command->add_option("--sizes", flags->sizes, "Draw each free side from this range, never the same size twice")
       ->type_name("LO..HI[:STEP]");
   command->add_option("--runs", flags->runs, "How many sizes, or runs at one size (default: 20)")
@@ -95,7 +127,7 @@ void add_bench(CLI::App& app, int& exit_code) {
   add_model_flags(*command, flags->model);
 }
 
-int dispatch(int argc, char** argv) {
+int parse_and_run(int argc, char** argv) {
   CLI::App app("Compiles a vision model once and runs it at any input size.", "anysize");
   app.set_version_flag("--version", fmt::format("anysize {}", version()));
   app.require_subcommand(0, 1);
@@ -107,6 +139,7 @@ int dispatch(int argc, char** argv) {
   add_build(app, exit_code);
   add_run(app, exit_code);
   add_bench(app, exit_code);
+  app.add_subcommand("trtexec", "Build and time a model, with the flags of TensorRT's trtexec");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -116,8 +149,14 @@ int dispatch(int argc, char** argv) {
     fmt::print(stderr, "{}", app.help());
     return exit_usage;
   }
-  if (std::fflush(stdout) != 0) fail("cannot write to standard output");
   return exit_code;
+}
+
+int dispatch(int argc, char** argv) {
+  // A link called trtexec serves scripts that cannot be changed.
+  if (std::filesystem::path(argv[0]).filename() == "trtexec") return trtexec({argv + 1, argv + argc});
+  if (argc > 1 && std::string_view(argv[1]) == "trtexec") return trtexec({argv + 2, argv + argc});
+  return parse_and_run(argc, argv);
 }
 
 }  // namespace
@@ -128,7 +167,9 @@ int main(int argc, char** argv) {
   // Past a limit on file size, let the write fail, so that it is reported and its temporary file removed.
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    return dispatch(argc, argv);
+    const int exit_code = dispatch(argc, argv);
+    if (std::fflush(stdout) != 0) fail("cannot write to standard output");
+    return exit_code;
   } catch (const UsageError& error) {
     report(error);
     return exit_usage;

@@ -3,12 +3,23 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
+#include <cmath>
 
 #include "errors.h"
 
 namespace anysize::cli {
 namespace {
+
+/// Splits at the last '=', since a name may hold one. With none, the name is empty.
+std::pair<std::string, std::string_view> split_name(std::string_view flag) {
+  const size_t at = flag.rfind('=');
+  if (at == std::string_view::npos) return {"", flag};
+  return {std::string(flag.substr(0, at)), flag.substr(at + 1)};
+}
+
+}  // namespace
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separator) {
   std::vector<std::string_view> parts;
@@ -27,14 +38,49 @@ std::optional<int64_t> parse_length(std::string_view text) {
   return length;
 }
 
-/// Splits at the last '=', since a name may hold one. With none, the name is empty.
-std::pair<std::string, std::string_view> split_name(std::string_view flag) {
-  const size_t at = flag.rfind('=');
-  if (at == std::string_view::npos) return {"", flag};
-  return {std::string(flag.substr(0, at)), flag.substr(at + 1)};
+std::optional<double> parse_real(std::string_view text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(number)) return std::nullopt;
+  return number;
 }
 
-}  // namespace
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::string lower_case(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+std::vector<double> parse_numbers(std::string_view text) {
+  std::vector<double> numbers;
+  for (const std::string_view part : split(text, ",")) {
+    const auto halves = split(trimmed(part), "/");
+    const auto above = parse_real(halves.front());
+    const auto below = halves.size() == 1 ? 1 : parse_real(halves.back());
+    if (!above || !below || *below == 0 || halves.size() > 2) {
+      fail<UsageError>("'{}' is not a list of numbers; write one like 0.485,0.456,0.406 or 1/255", text);
+    }
+    numbers.push_back(*above / *below);
+  }
+  return numbers;
+}
+
+std::size_t parse_bytes(std::string_view text) {
+  const size_t letters = std::min(text.find_first_not_of("0123456789."), text.size());
+  const auto number = parse_real(text.substr(0, letters));
+  const std::string unit = lower_case(std::string(trimmed(text.substr(letters))));
+  const size_t power = unit.empty() || unit == "b" ? 0 : std::string_view(" kmgt").find(unit[0]);
+  const bool is_unit =
+      power == 0 || (power <= 4 && (unit.size() == 1 || unit.substr(1) == "b" || unit.substr(1) == "ib"));
+  const double bytes = number && is_unit ? std::ldexp(*number, 10 * static_cast<int>(power)) : 0;
+  if (bytes < 1 || bytes > 0x1p62) fail<UsageError>("'{}' is not an amount of memory; write one like 512M or 2G", text);
+  return static_cast<size_t>(bytes);
+}
 
 Shape parse_shape(std::string_view text) {
   Shape shape;

@@ -1,4 +1,4 @@
-// How shapes and ranges are written on the command line. What does not parse throws a UsageError.
+// How numbers, shapes and ranges are written on the command line. What does not parse throws a UsageError.
 #pragma once
 
 #include <string>
@@ -8,6 +8,20 @@
 #include "anysize/engine.h"
 
 namespace anysize::cli {
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separator);
+std::string_view trimmed(std::string_view text);
+std::string lower_case(std::string text);
+
+/// A whole number from 0 up, and a finite number. These two give nothing where others throw.
+std::optional<std::int64_t> parse_length(std::string_view text);
+std::optional<double> parse_real(std::string_view text);
+
+/// "0.485,0.456,0.406", or "1/255"
+std::vector<double> parse_numbers(std::string_view text);
+
+/// "512M", "1.5GiB", or a number of bytes. The units are powers of 1024.
+std::size_t parse_bytes(std::string_view text);
 
 /// "1x3x480x640"
 Shape parse_shape(std::string_view text);

@@ -1,13 +1,18 @@
 // anysize run: one run, and one .npz file of outputs, for each input file.
 #include <algorithm>
-#include <cctype>
-#include <set>
+#include <deque>
+#include <future>
 
 #include "array_files.h"
+#include "classes.h"
 #include "commands.h"
+#include "drawing.h"
 #include "errors.h"
+#include "files.h"
 #include "inputs.h"
 #include "notation.h"
+#include "progress.h"
+#include "run_files.h"
 #include "stopwatch.h"
 
 namespace anysize::cli {
@@ -15,102 +20,160 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_array_file(const fs::path& file) {
-  std::string extension = file.extension();
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return extension == ".npy" || extension == ".npz";
+/// Reads the next few files on other threads while the model runs.
+class ReadAhead {
+ public:
+  using Read = std::function<Named<Tensor>(size_t index)>;
+
+  ReadAhead(size_t count, size_t depth, Read read) : count_(count), depth_(depth), read_(std::move(read)) {}
+
+  /// Throws what reading that file threw.
+  Named<Tensor> next() {
+    while (started_ < count_ && pending_.size() <= depth_) pending_.push_back(std::async(read_, started_++));
+    auto first = std::move(pending_.front());
+    pending_.pop_front();
+    return first.get();
+  }
+
+ private:
+  size_t count_;
+  size_t depth_;
+  Read read_;
+  size_t started_ = 0;
+  std::deque<std::future<Named<Tensor>>> pending_;
+};
+
+/// Of the inputs that the engine fitted.
+Named<Placement> placements_of(const Named<Tensor>& inputs, const Engine& engine) {
+  Named<Placement> placements;
+  for (const auto& [name, tensor] : inputs) {
+    if (!engine.options().fit || tensor.dtype() != DType::uint8) continue;
+    try {
+      placements.emplace_back(name, engine.placement(name, tensor.shape()));
+    } catch (const ShapeError&) {
+      // These bytes were not a picture, and the model took them as they were.
+    }
+  }
+  return placements;
 }
 
-/// The files themselves, and the array files of each folder in order of name.
-std::vector<fs::path> expand_folders(const std::vector<std::string>& paths) {
-  std::vector<fs::path> files;
-  for (const std::string& path : paths) {
+/// The shape in which the model saw its largest input.
+Shape main_shape(const Named<Tensor>& inputs, const Named<Placement>& placements) {
+  if (!placements.empty()) return placements.front().second.shape;
+  const auto largest = std::ranges::max_element(inputs, {}, [](const auto& input) { return input.second.size(); });
+  return largest->second.shape();
+}
+
+void add_pair(Named<Tensor>& arrays, std::string name, const std::array<double, 2>& pair) {
+  while (find_named(arrays, name)) name += "_";
+  std::ranges::copy(pair, arrays.emplace_back(name, Tensor(DType::float64, {2})).second.values<double>().begin());
+}
+
+class Runner {
+ public:
+  Runner(const Engine& engine, const RunFlags& flags, ResultNames& names)
+      : engine_(engine), flags_(flags), names_(names), classes_(engine, flags.labels) {}
+
+  /// Runs, writes the results, and returns what to print of them.
+  std::string run(const Named<Tensor>& inputs, const fs::path& source, const fs::path& result) {
+    Stopwatch watch;
+    const Named<Tensor> outputs = engine_.run(inputs);
+    std::string text = fmt::format("{} -> {} ({:.2f} ms)\n", source.string(), result.string(), watch.lap());
+
+    const Named<Placement> placements = placements_of(inputs, engine_);
+    Named<Tensor> arrays = outputs;
+    for (const auto& [name, placement] : placements) {
+      if (engine_.options().fit == "none") break;
+      const auto& [shape, scale, offset] = placement;
+      add_pair(arrays, name + ".scale", scale);
+      add_pair(arrays, name + ".offset", offset);
+      text += fmt::format("  {}: fitted to {}, scale {:g},{:g}, offset {:g},{:g}\n", name, describe(shape), scale[0],
+                          scale[1], offset[0], offset[1]);
+    }
+    write_arrays(result, arrays);
+
+    const bool shows_classes = !placements.empty() || !flags_.labels.empty() || is_picture_file(source);
+    for (const auto& [name, tensor] : outputs) {
+      text += fmt::format("  {}: {} {}", name, name_of(tensor.dtype()), describe(tensor.shape()));
+      if (flags_.png) text += write_drawings(name, tensor, main_shape(inputs, placements), result);
+      text += "\n" + (shows_classes ? classes_.describe_top(tensor, outputs) : "");
+    }
+    has_run_ = true;
+    return text;
+  }
+
+  bool found_nothing_to_draw() const { return flags_.png && has_run_ && !has_drawn_; }
+
+ private:
+  static void write_arrays(const fs::path& result, const Named<Tensor>& arrays) {
     std::error_code error;
-    if (!fs::is_directory(path, error)) {
-      files.emplace_back(path);
-      continue;
+    fs::create_directories(result.parent_path(), error);
+    if (error) fail("cannot make the folder '{}': {}", result.parent_path().string(), error.message());
+    const Uninterrupted until_written;
+    write_npz(result, arrays);
+  }
+
+  std::string write_drawings(const std::string& name, const Tensor& output, const Shape& input,
+                             const fs::path& result) {
+    std::string text;
+    for (const auto& [label, picture] : draw(name, output, input, engine_.options().bgr.value_or(false))) {
+      const fs::path path = names_.for_drawing(result, label);
+      const Uninterrupted until_written;
+      write_png(path, picture);
+      text += (text.empty() ? " -> " : ", ") + path.string();
+      has_drawn_ = true;
     }
-    std::set<fs::path> found;
-    for (const auto& entry : fs::directory_iterator(path, error)) {
-      if (is_array_file(entry.path())) found.insert(entry.path());
-    }
-    if (error) fail("cannot read the folder '{}': {}", path, error.message());
-    if (found.empty()) fail("the folder '{}' holds no .npy or .npz file", path);
-    files.insert(files.end(), found.begin(), found.end());
+    return text;
   }
-  return files;
-}
 
-fs::path identity_of(const fs::path& path) {
-  std::error_code error;
-  const fs::path resolved = fs::weakly_canonical(path, error);
-  return error ? path : resolved;
-}
-
-/// `folder`/STEM.npz for each file. Where that is taken, by another result or by a file to `keep`: STEM-2.npz, ...
-std::vector<fs::path> result_paths(const std::vector<fs::path>& files, const fs::path& folder,
-                                   const std::vector<fs::path>& keep) {
-  std::set<fs::path> taken;
-  for (const fs::path& file : keep) taken.insert(identity_of(file));
-
-  std::vector<fs::path> results(files.size());
-  const auto claim = [&](size_t i, const std::string& suffix) {
-    const fs::path path = folder / (files[i].stem().string() + suffix + ".npz");
-    if (taken.insert(identity_of(path)).second) results[i] = path;
-  };
-  // Plain names go first, so that a file called a-2.npy never loses its name to a second a.npy.
-  for (size_t i = 0; i < files.size(); ++i) claim(i, "");
-  for (size_t i = 0; i < files.size(); ++i) {
-    for (int number = 2; results[i].empty(); ++number) claim(i, fmt::format("-{}", number));
-  }
-  return results;
-}
-
-void run_once(const Engine& engine, const Named<Tensor>& inputs, const fs::path& source, const fs::path& result) {
-  Stopwatch watch;
-  const Named<Tensor> outputs = engine.run(inputs);
-  const double milliseconds = watch.lap();
-
-  std::error_code error;
-  fs::create_directories(result.parent_path(), error);
-  if (error) fail("cannot make the folder '{}': {}", result.parent_path().string(), error.message());
-  write_npz(result, outputs);
-
-  fmt::print("{} -> {} ({:.2f} ms)\n", source.string(), result.string(), milliseconds);
-  for (const auto& [name, tensor] : outputs) {
-    fmt::print("  {}: {} {}\n", name, name_of(tensor.dtype()), describe(tensor.shape()));
-  }
-  std::fflush(stdout);
-}
+  const Engine& engine_;
+  const RunFlags& flags_;
+  ResultNames& names_;
+  Classes classes_;
+  bool has_run_ = false;
+  bool has_drawn_ = false;
+};
 
 }  // namespace
 
 int run(const RunFlags& flags) {
   if (flags.files.empty() && flags.inputs.empty()) {
-    fail<UsageError>("there is nothing to run on; give .npy or .npz files, or --input NAME=FILE");
+    fail<UsageError>("there is nothing to run on; give pictures, .npy or .npz files, or --input NAME=FILE");
   }
   if (flags.folder.empty()) fail<UsageError>("the name of the output folder is empty");
   std::vector<fs::path> files = expand_folders(flags.files);
   const Engine engine = load_engine(flags.model);
   const Named<fs::path> named_files = parse_input_flags(flags.inputs, engine);
-  const Named<Tensor> given = read_named_inputs(named_files);
+  const Named<Tensor> given = read_named_inputs(named_files, engine);
 
   const bool all_given = files.empty();
   if (all_given) files.push_back(named_files.front().second);
   std::vector<fs::path> keep = files;
   keep.emplace_back(flags.model.path);
   for (const auto& [name, file] : named_files) keep.push_back(file);
-  const std::vector<fs::path> results = result_paths(files, flags.folder, keep);
+  ResultNames names(flags.folder, keep);
+  const std::vector<fs::path> results = names.for_arrays(files);
 
+  Runner runner(engine, flags, names);
+  ReadAhead reader(files.size(), std::min(engine.options().threads, 4),
+                   [&](size_t i) { return all_given ? given : read_other_inputs(files[i], given, engine); });
+  ProgressBar progress(files.size());
   size_t failures = 0;
   for (size_t i = 0; i < files.size(); ++i) {
+    progress.show(i);
     try {
-      run_once(engine, all_given ? given : read_other_inputs(files[i], given, engine), files[i], results[i]);
+      const std::string text = runner.run(reader.next(), files[i], results[i]);
+      progress.hide();
+      fmt::print("{}", text);
+      std::fflush(stdout);
     } catch (const std::exception& error) {
+      progress.hide();
       report(error, files[i].string());
       ++failures;
     }
   }
+  if (runner.found_nothing_to_draw())
+    fmt::print(stderr, "warning: no output looks like an image, so --png drew nothing\n");
   if (failures > 0 && files.size() > 1) fail("{} of {} inputs failed", failures, files.size());
   return failures == 0 ? exit_fine : exit_refused;
 }

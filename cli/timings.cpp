@@ -13,22 +13,10 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-struct Summary {
-  double mean = 0;
-  double median = 0;
-  double min = 0;
-  double max = 0;
-};
-
 Summary summarize(const Timings& timings, double RunTiming::*field, double scale = 1) {
   std::vector<double> values;
   for (const RunTiming& run : timings.runs) values.push_back(run.*field * scale);
-  std::sort(values.begin(), values.end());
-  const size_t count = values.size();
-  return {.mean = std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(count),
-          .median = (values[(count - 1) / 2] + values[count / 2]) / 2,
-          .min = values.front(),
-          .max = values.back()};
+  return cli::summarize(values);
 }
 
 double billions_per_second(double amount, double seconds) { return seconds > 0 ? amount / seconds / 1e9 : 0; }
@@ -82,6 +70,9 @@ void print_steps(const std::vector<StepTiming>& steps) {
   }
 }
 
+/// Names in a model need not be UTF-8.
+std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace); }
+
 Json to_json(const Summary& summary) {
   return {{"mean", summary.mean}, {"median", summary.median}, {"min", summary.min}, {"max", summary.max}};
 }
@@ -102,6 +93,17 @@ Json to_json(const StepTiming& step) {
 }
 
 }  // namespace
+
+Summary summarize(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  const size_t count = values.size();
+  return {.mean = std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(count),
+          .median = (values[(count - 1) / 2] + values[count / 2]) / 2,
+          .min = values.front(),
+          .max = values.back()};
+}
+
+std::string json_string(const std::string& text) { return dump(text); }
 
 void print_text(const Timings& timings) {
   const int threads = timings.options.threads;
@@ -132,8 +134,7 @@ void print_json(const Timings& timings) {
   for (const TensorInfo& input : timings.inputs) json["dtypes"][input.name] = name_of(input.dtype);
   for (const RunTiming& run : timings.runs) json["runs"].push_back(to_json(run, timings.sizes_change));
   for (const StepTiming& step : timings.steps) json["steps"].push_back(to_json(step));
-  // Names in a model need not be UTF-8.
-  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+  fmt::print("{}\n", dump(json));
 }
 
 }  // namespace anysize::cli

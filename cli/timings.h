@@ -29,6 +29,19 @@ struct Timings {
   std::vector<StepTiming> steps;
 };
 
+struct Summary {
+  double mean = 0;
+  double median = 0;
+  double min = 0;
+  double max = 0;
+};
+
+/// Of at least one value.
+Summary summarize(std::vector<double> values);
+
+/// In quotes, with escapes.
+std::string json_string(const std::string& text);
+
 void print_text(const Timings& timings);
 void print_json(const Timings& timings);
 

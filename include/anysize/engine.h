@@ -18,6 +18,7 @@
 
 #include "anysize/error.h"
 #include "anysize/options.h"
+#include "anysize/picture.h"
 #include "anysize/tensor.h"
 
 namespace anysize {
@@ -83,7 +84,7 @@ class Engine {
   /// The text that the model's author stored with it, such as the names of its classes.
   const Named<std::string>& metadata() const;
 
-  /// The options in force, with every default filled in.
+  /// The options in force, with every default filled in. `fit` stays unset if runs take no pictures.
   const Options& options() const;
 
   /// The nodes that have no kernel on the engine's GPU, and so run on the CPU.
@@ -94,6 +95,12 @@ class Engine {
 
   /// Bytes of working memory and outputs for one run, without the weights or tensors that the data sizes.
   std::size_t memory_needed(const Named<Shape>& inputs) const;
+
+  /// Where the fit puts a picture of this shape, for mapping results back to it.
+  Placement placement(const std::string& input, const Shape& picture) const;
+
+  /// What a run makes of a picture before the model gets it. With no fit, the picture keeps its size.
+  Tensor fit(const std::string& input, const Tensor& picture) const;
 
   /// Runs on a context that the engine lends for the call. The results outlive later runs and the engine.
   Named<Tensor> run(const Named<Tensor>& inputs, const RunOptions& options = {}) const;

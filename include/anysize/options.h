@@ -24,8 +24,9 @@ using Profile = std::map<std::string, ShapeRange>;
 struct Options {
   /// "cpu", "cuda" or "cuda:N".
   std::string device = "cpu";
-  /// The arithmetic of float32 models: "fp32", or on a GPU also "tf32" or "fp16".
-  std::string precision = "fp32";
+  /// The arithmetic of float32 models: "fp32", or on a GPU also "tf32" or "fp16". Default: fp32.
+  /// An engine file's own applies only on a GPU.
+  std::string precision;
   /// 0: as many as this process may use.
   int threads = 0;
   /// Default: onnxruntime.
@@ -36,6 +37,18 @@ struct Options {
   std::optional<bool> winograd;
   /// A size whose run needs more bytes than this, as `memory_needed` counts them, is refused. 0: no limit.
   std::size_t memory_limit = 0;
+
+  // With any of the following, a run also takes pictures: uint8 of HxW, HxWxC or NxHxWxC, in grey, RGB or RGBA.
+  /// How a picture is sized, such as "letterbox" or "scale:1.5,limit:1280,multiple:32". Default: "none".
+  std::optional<std::string> fit;
+  /// Whose filter resizes it, such as "opencv" or "pillow:bicubic". Default: "pillow".
+  std::optional<std::string> resample;
+  /// The model gets (value - mean) / stddev. Each is one number, or one for each of the model's channels.
+  /// Values run from 0 to 1, or to 255 if a mean is above 1 or, with no mean, a deviation is.
+  std::optional<std::vector<double>> mean;
+  std::optional<std::vector<double>> stddev;
+  /// Whether the model takes blue first. Default: false.
+  std::optional<bool> bgr;
 };
 
 }  // namespace anysize

@@ -4,6 +4,7 @@
 //   const auto outputs = engine.run({{"input", anysize::read_picture("photo.jpg")}});
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <string>
@@ -12,6 +13,21 @@
 #include "anysize/tensor.h"
 
 namespace anysize {
+
+/// The text of a fit, or the name of a filter, does not parse.
+class NotationError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Where a fit puts a picture. A point of the picture lies at `point * scale + offset` in the model's input.
+struct Placement {
+  /// Of the model's input.
+  Shape shape;
+  /// x, then y.
+  std::array<double, 2> scale{1, 1};
+  std::array<double, 2> offset{0, 0};
+};
 
 /// Reads a JPEG or PNG file of any kind, told apart by content, and turns it upright as its EXIF tag says.
 /// A file that is damaged, or has over 2^28 pixels, is an Error that says so.

@@ -10,6 +10,7 @@ from types import ModuleType
 from anysize._core import Error, ModelError, ShapeError, __version__, usable_gpus
 from anysize._diagnose import CheckReport, Edit, Finding, Unfrozen, check, unfreeze
 from anysize._engine import Engine, TensorInfo, load
+from anysize._pictures import Placement, read_picture
 from anysize._session import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -30,6 +31,7 @@ __all__ = [
     "GraphOptimizationLevel",
     "InferenceSession",
     "ModelError",
+    "Placement",
     "SessionOptions",
     "ShapeError",
     "TensorInfo",
@@ -39,6 +41,7 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "load",
+    "read_picture",
     "set_default_logger_severity",
     "unfreeze",
     "usable_gpus",

@@ -1,5 +1,6 @@
 """Checks of arguments, so that a wrong Python type is named as such and never reaches native code."""
 
+import numbers
 import operator
 import os
 from collections.abc import Mapping, Sequence
@@ -53,6 +54,14 @@ def as_bytes(what: str, value: Any) -> int:
     if (amount := as_count(what, value, _LONGEST)) == 0:
         raise ValueError(f"{what} cannot be 0; leave it out for no limit")
     return amount
+
+
+def as_numbers(what: str, value: Any) -> list[float]:
+    listed = value.tolist() if hasattr(value, "tolist") else value
+    values = listed if isinstance(listed, list | tuple) else [listed]
+    if not all(isinstance(each, numbers.Real) for each in values):
+        raise TypeError(f"{what} must be a number, or one for each channel, not {value!r:.80}")
+    return [float(each) for each in values]
 
 
 def as_shape(what: str, value: Any) -> tuple[int, ...]:

@@ -19,12 +19,14 @@ from anysize._arguments import (
     as_bytes,
     as_count,
     as_model,
+    as_numbers,
     as_path,
     as_profiles,
     as_shape,
     expect,
 )
 from anysize._arrays import Array, NativeArray, from_native, native_buffer, native_input, numpy_type
+from anysize._pictures import Placement, as_pixels, shape_of_picture
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Engine:
         self._native = native
         self._threads_asked = threads_asked
         self._is_on_cpu = native.device() == "cpu"
+        self._takes_pictures = native.takes_pictures()
         self._inputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.inputs()]
         self._outputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.outputs()]
 
@@ -95,6 +98,7 @@ class Engine:
 
         Args:
             inputs: NumPy arrays or DLPack tensors by name, or just the array for a model with one input.
+                An engine with a fit also takes pictures: uint8 of HxW, HxWxC or NxHxWxC, or Pillow's images.
             outputs: The outputs to compute, in the order to return them. By default all, in the model's order.
             out: Arrays to write some of the outputs into. Each must have its output's type and shape.
             stream: The handle of the CUDA stream for tensors on a GPU; by default the default stream. If an input is
@@ -102,7 +106,10 @@ class Engine:
         """
         stream = expect("stream", stream, int)
         gpu_stream = None if self._is_on_cpu else stream
-        arrays = [native_input(name, value, gpu_stream) for name, value in self._by_name(inputs, "array")]
+        given = self._by_name(inputs, "array")
+        if self._takes_pictures:
+            given = [(name, as_pixels(value)) for name, value in given]
+        arrays = [native_input(name, value, gpu_stream) for name, value in given]
         if out is None:
             out = {}
         elif not isinstance(out, Mapping):
@@ -126,6 +133,22 @@ class Engine:
     def memory_needed(self, shapes: Mapping[str, Shape] | Shape) -> int:
         """Bytes of working memory and outputs for one run, without the weights or tensors that the data sizes."""
         return self._native.memory_needed(self._shapes(shapes))
+
+    def placement(self, picture: Any, input: str | None = None) -> Placement:
+        """Where the fit puts a picture, for mapping results back to it.
+
+        Args:
+            picture: The picture, or just its shape.
+            input: Which input it is for, if the model has several.
+        """
+        shape, scale, offset = self._native.placement(self._picture_input(input), shape_of_picture(picture))
+        return Placement(tuple(shape), (scale[0], scale[1]), (offset[0], offset[1]))
+
+    def fit(self, picture: Any, input: str | None = None) -> Array:
+        """What `run` makes of a picture before the model gets it. With no fit, the picture keeps its size."""
+        array = native_input(self._picture_input(input), as_pixels(picture), None if self._is_on_cpu else 0)
+        fitted: Array = from_native(*self._native.fit(array))
+        return fitted
 
     def release_memory(self) -> None:
         """Gives back the working memory that is kept between runs."""
@@ -158,6 +181,15 @@ class Engine:
             raise _core.ShapeError(f"the model has the inputs {names}; give a dict from each name to its {kind}")
         return [(self._inputs[0].name, values)]
 
+    def _picture_input(self, name: str | None) -> str:
+        if name is not None:
+            return expect("input", name, str)
+        names = [info.name for info in self._inputs if len(info.shape) >= 3 or len(self._inputs) == 1]
+        if len(names) != 1:
+            names = [info.name for info in self._inputs]
+            raise _core.ShapeError(f"the model has the inputs {names}; say which the picture is for, with input=")
+        return names[0]
+
     def _shapes(self, shapes: object) -> list[tuple[str, Shape]]:
         return [(name, as_shape(f"the shape of '{name}'", shape)) for name, shape in self._by_name(shapes, "shape")]
 
@@ -167,37 +199,53 @@ def load(
     device: str = "cpu",
     threads: int | None = None,
     *,
-    precision: str = "fp32",
+    precision: str | None = None,
     match: str | None = None,
     profiles: Sequence[Profile] | Profile | None = None,
     winograd: bool | None = None,
     unfreeze: bool = False,
     memory_limit: int | None = None,
+    fit: str | None = None,
+    resample: str | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    bgr: bool | None = None,
 ) -> Engine:
     """Compiles an ONNX model or an engine file, given as a path or as its bytes.
 
-    `match`, `profiles` and `winograd` default to what an engine file was built with.
+    With any of the last five arguments, the engine also takes pictures. Those five, `match`, `profiles`, `winograd`
+    and on a GPU `precision` default to what an engine file was built with.
 
     Args:
         model: The file, or its content.
         device: "cpu", "cuda" or "cuda:N".
         threads: How many one run uses. By default, as many as this process may use.
-        precision: The arithmetic of float32 models: "fp32", or on a GPU also "tf32" or "fp16".
+        precision: The arithmetic of float32 models: "fp32" (the default), or on a GPU also "tf32" or "fp16".
         match: Whose Resize arithmetic to follow: "onnxruntime" (the default), "onnx" or "pytorch".
         profiles: Dicts from an input's name to its (min, opt, max) shapes. A run must then fit one of them.
         winograd: False makes every convolution direct, which is slower and rounds a little less.
         unfreeze: Makes a fixed-size model dynamic first, as `anysize.unfreeze` does, and warns of each guess.
         memory_limit: A size whose run needs more bytes than this, as `memory_needed` counts them, is refused.
+        fit: How a picture is sized, such as "letterbox" or "scale:1.5,limit:1280,multiple:32"; "none" keeps its size.
+        resample: Whose filter resizes it, such as "pillow" (the default), "opencv" or "pillow:bicubic".
+        mean: Subtracted from its values, which run from 0 to 1, or to 255 if a mean is above 1.
+        std: What they are then divided by.
+        bgr: Whether the model takes blue first. Pictures are given in RGB.
     """
     options = _core.Options(
         expect("device", device, str),
-        expect("precision", precision, str),
+        "" if precision is None else expect("precision", precision, str),
         0 if threads is None else as_count("threads", threads),
         None if match is None else expect("match", match, str),
         None if profiles is None else as_profiles(profiles),
         None if winograd is None else expect("winograd", winograd, bool),
         0 if memory_limit is None else as_bytes("memory_limit", memory_limit),
     )
+    options.fit = None if fit is None else expect("fit", fit, str)
+    options.resample = None if resample is None else expect("resample", resample, str)
+    options.mean = None if mean is None else as_numbers("mean", mean)
+    options.std = None if std is None else as_numbers("std", std)
+    options.bgr = None if bgr is None else expect("bgr", bgr, bool)
     if expect("unfreeze", unfreeze, bool):
         repair = _diagnose.unfreeze(model, match=match)
         for guess in repair.guesses:

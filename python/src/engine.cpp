@@ -1,5 +1,6 @@
 #include "anysize/engine.h"
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -94,12 +95,43 @@ nb::list run(const Engine& engine, const NamedArrays& inputs, std::vector<std::s
   return arrays;
 }
 
+/// Calls `make` without the GIL.
+template <class Make>
+auto released(const Make& make) {
+  const nb::gil_scoped_release release;
+  return make();
+}
+
+nb::tuple placement(const Engine& engine, const std::string& input, const Shape& picture) {
+  const auto [shape, scale, offset] = engine.placement(input, picture);
+  return nb::make_tuple(shape, scale, offset);
+}
+
+nb::tuple fit(const Engine& engine, const NamedArrays::value_type& picture) {
+  const Named<Tensor> given = borrow_all({picture});
+  const Tensor fitted = released([&] { return engine.fit(given[0].first, given[0].second); });
+  return nb::make_tuple(fitted.dtype(), to_array(fitted));
+}
+
+nb::object read_picture(const nb::bytes& source, bool is_path) {
+  const std::string_view text(source.c_str(), source.size());
+  return to_array(released([&] {
+    return is_path ? anysize::read_picture(std::string(text)) : decode_picture(std::as_bytes(std::span(text)));
+  }));
+}
+
 }  // namespace
 
 void bind_engine(nb::module_& module) {
   using namespace nb::literals;
   module.def("usable_gpus", usable_gpus, WithoutGil());
+  module.def("read_picture", read_picture);
   nb::class_<Options>(module, "Options")
+      .def_rw("fit", &Options::fit, nb::arg().none())
+      .def_rw("resample", &Options::resample, nb::arg().none())
+      .def_rw("mean", &Options::mean, nb::arg().none())
+      .def_rw("std", &Options::stddev, nb::arg().none())
+      .def_rw("bgr", &Options::bgr, nb::arg().none())
       .def(nb::new_(&make_options), "device"_a, "precision"_a, "threads"_a, "match"_a.none(), "profiles"_a.none(),
            "winograd"_a.none(), "memory_limit"_a);
 
@@ -124,6 +156,9 @@ void bind_engine(nb::module_& module) {
       .def("output_shapes", &Engine::output_shapes, WithoutGil())
       .def("memory_needed", &Engine::memory_needed, WithoutGil())
       .def("release_memory", &Engine::release_memory, WithoutGil())
+      .def("takes_pictures", [](const Engine& engine) { return engine.options().fit.has_value(); })
+      .def("placement", placement)
+      .def("fit", fit)
       .def("run", run);
 }
 

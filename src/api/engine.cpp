@@ -8,6 +8,7 @@
 #include "base/indexing.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
+#include "image/fitter.h"
 #include "onnx/proto.h"
 #include "runtime/compiled_model.h"
 #include "runtime/model_source.h"
@@ -27,6 +28,15 @@ Options resolve(Options options, const Options& stored) {
   if (!options.match) options.match = stored.match.value_or(Match::onnxruntime);
   if (!options.profiles) options.profiles = stored.profiles.value_or(std::vector<Profile>());
   if (!options.winograd) options.winograd = stored.winograd.value_or(true);
+  if (options.precision.empty() && options.device != "cpu") options.precision = stored.precision;
+  if (options.precision.empty()) options.precision = "fp32";
+
+  if (!options.fit) options.fit = stored.fit;
+  if (!options.resample) options.resample = stored.resample;
+  if (!options.mean) options.mean = stored.mean;
+  if (!options.stddev) options.stddev = stored.stddev;
+  if (!options.bgr) options.bgr = stored.bgr;
+  if (!options.fit && (options.resample || options.mean || options.stddev || options.bgr)) options.fit = "none";
   return options;
 }
 
@@ -50,6 +60,19 @@ std::vector<T> in_model_order(const Signature& signature, const Named<T>& given)
   std::vector<T> ordered;
   for (const std::size_t place : signature.match_names(names)) ordered.push_back(given[place].second);
   return ordered;
+}
+
+/// A copy, unless it is there already.
+Tensor on_the_host(const Tensor& tensor, const Device* device, void* stream) {
+  if (tensor.gpu() < 0) return tensor;
+  if (device == nullptr || device->index() != tensor.gpu()) {
+    fail<Error>("a picture is on cuda:{}, and the engine is not", tensor.gpu());
+  }
+  Tensor copy(tensor.dtype(), tensor.shape());
+  const std::unique_ptr<Queue> queue = device->make_queue();
+  queue->begin(stream);
+  queue->transfer(tensor.data(), Place::device, copy.data(), Place::host, copy.bytes());
+  return copy;
 }
 
 std::size_t index_of_output(const CompiledModel& model, std::string_view name) {
@@ -87,18 +110,6 @@ std::vector<OutputRequest> requests_for(const CompiledModel& model, const Named<
   return requests;
 }
 
-Named<Tensor> run_named(const CompiledModel& model, Execution& execution, const Named<Tensor>& inputs,
-                        const RunOptions& options) {
-  const std::vector<Tensor> outputs =
-      execution.run(in_model_order(model.signature(), inputs), requests_for(model, inputs, options), {},
-                    {options.stream, options.should_stop});
-  Named<Tensor> named;
-  for (const std::string& name : options.outputs) named.emplace_back(name, outputs[index_of_output(model, name)]);
-  for (std::size_t i = 0; options.outputs.empty() && i < outputs.size(); ++i)
-    named.emplace_back(model.outputs()[i].name, outputs[i]);
-  return named;
-}
-
 double bytes_of(std::span<const Array> arrays) {
   double bytes = 0;
   for (const Array& array : arrays) {
@@ -114,8 +125,39 @@ struct Engine::State {
       : source(std::move(file)),
         options(resolve(given, source.stored_options())),
         model(source.read(*options.match).graph, make_backend(options), *options.profiles),
+        fitter(model, options),
         inputs(describe_all(model.signature().inputs())),
         outputs(describe_all(model.outputs())) {}
+
+  /// In the model's order, with each picture fitted.
+  std::vector<Shape> prepare(const Named<Shape>& given) const {
+    std::vector<Shape> shapes = in_model_order(model.signature(), given);
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      const std::string& name = inputs[i].name;
+      if (fitter.is_picture(name, shapes[i], std::nullopt)) shapes[i] = fitter.place(name, shapes[i]).shape;
+    }
+    return shapes;
+  }
+
+  std::vector<Tensor> prepare(const Named<Tensor>& given, void* stream) const {
+    std::vector<Tensor> tensors = in_model_order(model.signature(), given);
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      Tensor& tensor = tensors[i];
+      if (!fitter.is_picture(inputs[i].name, tensor.shape(), tensor.dtype())) continue;
+      tensor = fitter.fit(inputs[i].name, on_the_host(tensor, model.device(), stream));
+    }
+    return tensors;
+  }
+
+  Named<Tensor> run(Execution& execution, const Named<Tensor>& given, const RunOptions& asked) const {
+    const std::vector<Tensor> results = execution.run(prepare(given, asked.stream), requests_for(model, given, asked),
+                                                      {}, {asked.stream, asked.should_stop});
+    Named<Tensor> named;
+    for (const std::string& name : asked.outputs) named.emplace_back(name, results[index_of_output(model, name)]);
+    for (std::size_t i = 0; asked.outputs.empty() && i < results.size(); ++i)
+      named.emplace_back(outputs[i].name, results[i]);
+    return named;
+  }
 
   /// Calls `use` with an execution that no other thread has.
   template <class Use>
@@ -139,6 +181,7 @@ struct Engine::State {
   const ModelSource source;
   const Options options;
   const CompiledModel model;
+  const image::Fitter fitter;
   const std::vector<TensorInfo> inputs;
   const std::vector<TensorInfo> outputs;
   std::mutex mutex;
@@ -166,7 +209,7 @@ const std::vector<std::string>& Engine::fallbacks() const { return state_->model
 
 Named<PartialShape> Engine::output_shapes(const Named<Shape>& inputs) const {
   return state_->with_execution([&](Execution& execution) {
-    execution.bind(in_model_order(state_->model.signature(), inputs));
+    execution.bind(state_->prepare(inputs));
     execution.check_memory();
     Named<PartialShape> shapes;
     for (const OutputSpec& output : state_->model.outputs()) {
@@ -179,45 +222,51 @@ Named<PartialShape> Engine::output_shapes(const Named<Shape>& inputs) const {
 
 std::size_t Engine::memory_needed(const Named<Shape>& inputs) const {
   return state_->with_execution([&](Execution& execution) {
-    execution.bind(in_model_order(state_->model.signature(), inputs));
+    execution.bind(state_->prepare(inputs));
     return execution.memory_needed();
   });
 }
 
+Placement Engine::placement(const std::string& input, const Shape& picture) const {
+  return state_->fitter.place(input, picture);
+}
+
+Tensor Engine::fit(const std::string& input, const Tensor& picture) const {
+  return state_->fitter.fit(input, on_the_host(picture, state_->model.device(), nullptr));
+}
+
 Named<Tensor> Engine::run(const Named<Tensor>& inputs, const RunOptions& options) const {
-  return state_->with_execution(
-      [&](Execution& execution) { return run_named(state_->model, execution, inputs, options); });
+  return state_->with_execution([&](Execution& execution) { return state_->run(execution, inputs, options); });
 }
 
 void Engine::release_memory() const {
   const std::lock_guard lock(state_->mutex);
   state_->idle.clear();
   state_->model.output_pool().release_memory();
+  state_->fitter.release_memory();
   if (const Device* device = state_->model.device()) device->release_memory();
 }
 
 struct Context::State {
-  /// Keeps `model` alive.
-  Engine engine;
-  const CompiledModel& model;
+  std::shared_ptr<const Engine::State> engine;
   Execution execution;
 
-  State(Engine owner, const CompiledModel& compiled)
-      : engine(std::move(owner)), model(compiled), execution(compiled, engine.options().memory_limit) {}
+  explicit State(std::shared_ptr<const Engine::State> owner)
+      : engine(std::move(owner)), execution(engine->model, engine->options.memory_limit) {}
 };
 
-Context::Context(const Engine& engine) : state_(std::make_unique<State>(engine, engine.state_->model)) {}
+Context::Context(const Engine& engine) : state_(std::make_unique<State>(engine.state_)) {}
 Context::Context(Context&& other) noexcept = default;
 Context& Context::operator=(Context&& other) noexcept = default;
 Context::~Context() = default;
 
 void Context::bind(const Named<Shape>& inputs) {
-  state_->execution.bind(in_model_order(state_->model.signature(), inputs));
+  state_->execution.bind(state_->engine->prepare(inputs));
   state_->execution.check_memory();
 }
 
 Named<Tensor> Context::run(const Named<Tensor>& inputs, const RunOptions& options) {
-  return run_named(state_->model, state_->execution, inputs, options);
+  return state_->engine->run(state_->execution, inputs, options);
 }
 
 std::vector<StepTiming> Context::time_steps(const Named<Tensor>& inputs) {
@@ -229,7 +278,7 @@ std::vector<StepTiming> Context::time_steps(const Named<Tensor>& inputs) {
          static_cast<double>(state_->execution.value_of(step.flops).value_or(0)),
          bytes_of(launch.inputs) + bytes_of(launch.outputs) + static_cast<double>(step.kernel->weight_bytes())});
   };
-  state_->execution.run(in_model_order(state_->model.signature(), inputs), {}, record);
+  state_->execution.run(state_->engine->prepare(inputs, nullptr), {}, record);
   return timings;
 }
 

@@ -22,7 +22,7 @@ constexpr std::array<char, 8> signature = {'\x89', 'A', 'N', 'Y', 'S', 'I', 'Z',
 constexpr std::uint64_t current_format = 1;
 constexpr const char* weights_location = "weights";
 
-// An option numbered below this changes results, so a reader that does not know it must refuse the file.
+// A reader that does not know an option numbered below this would give wrong results, so it must refuse the file.
 constexpr std::uint32_t first_ignorable_option = 1000;
 
 struct Header {
@@ -64,6 +64,12 @@ std::string encode(const Options& options) {
   for (const Profile& profile : options.profiles.value_or(std::vector<Profile>()))
     writer.add_message(2, encode(profile));
   if (options.winograd) writer.add_bool(3, *options.winograd);
+  if (options.fit) writer.add_string(4, *options.fit);
+  if (options.resample) writer.add_string(5, *options.resample);
+  if (options.mean) writer.add_packed_double(6, options.mean->begin(), options.mean->end());
+  if (options.stddev) writer.add_packed_double(7, options.stddev->begin(), options.stddev->end());
+  if (options.bgr) writer.add_bool(8, *options.bgr);
+  if (!options.precision.empty() && options.precision != "fp32") writer.add_string(1000, options.precision);
   return bytes;
 }
 
@@ -101,6 +107,13 @@ Profile decode_profile(std::string_view bytes) {
   return profile;
 }
 
+std::vector<double> decode_doubles(std::string_view bytes) {
+  if (bytes.size() % sizeof(double) != 0) fail("is damaged: its options do not parse");
+  std::vector<double> numbers(bytes.size() / sizeof(double));
+  bytes.copy(reinterpret_cast<char*>(numbers.data()), bytes.size());
+  return numbers;
+}
+
 Options decode_options(std::string_view bytes) {
   Options options;
   std::vector<Profile> profiles;
@@ -110,6 +123,12 @@ Options decode_options(std::string_view bytes) {
         case text_field(1): options.match = parse_match(field.text()); break;
         case text_field(2): profiles.push_back(decode_profile(field.text())); break;
         case integer_field(3): options.winograd = field.integer() != 0; break;
+        case text_field(4): options.fit = field.text(); break;
+        case text_field(5): options.resample = field.text(); break;
+        case text_field(6): options.mean = decode_doubles(field.text()); break;
+        case text_field(7): options.stddev = decode_doubles(field.text()); break;
+        case integer_field(8): options.bgr = field.integer() != 0; break;
+        case text_field(1000): options.precision = field.text(); break;
         default: skip_unknown(field);
       }
     }

@@ -7,7 +7,7 @@ import pytest
 from tests.support.data import ROOT
 
 LAYERS = ["base", "shape", "graph", "ops", "onnx", "passes", "runtime", "cpu", "cuda", "diagnose", "image", "api"]
-OPEN_TO_ALL = {"anysize/diagnose.h", "anysize/error.h", "anysize/match.h", "anysize/options.h", "anysize/tensor.h"}
+OPEN_TO_ALL = {f"anysize/{name}.h" for name in ["diagnose", "error", "match", "options", "picture", "tensor"]}
 
 
 def includes(folder):

@@ -1,0 +1,23 @@
+// A classifier's most likely classes, and their names.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "anysize/engine.h"
+
+namespace anysize::cli {
+
+class Classes {
+ public:
+  /// The names come from `labels_file`, or if that is empty from the model's metadata, if it has them.
+  Classes(const Engine& engine, const std::string& labels_file);
+
+  /// A line for each of the top classes of `output`, which is one of `all`. Empty if it is not a classifier's.
+  std::string describe_top(const Tensor& output, const Named<Tensor>& all) const;
+
+ private:
+  std::vector<std::string> names_;
+};
+
+}  // namespace anysize::cli

@@ -1,0 +1,76 @@
+#include "files.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "errors.h"
+
+namespace anysize::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::atomic<int> held_signal = 0;
+
+bool write_in_place(const fs::path& path, std::string_view text) {
+  std::FILE* file = std::fopen(path.c_str(), "wb");
+  if (file == nullptr) return false;
+  const bool is_whole = std::fwrite(text.data(), 1, text.size(), file) == text.size();
+  return std::fclose(file) == 0 && is_whole;
+}
+
+}  // namespace
+
+Uninterrupted::Uninterrupted() {
+  struct sigaction hold {};
+  hold.sa_handler = [](int signal) { held_signal = signal; };
+  hold.sa_flags = SA_RESTART;
+  for (size_t i = 0; i < signals.size(); ++i) sigaction(signals[i], &hold, &earlier_[i]);
+}
+
+Uninterrupted::~Uninterrupted() {
+  for (size_t i = 0; i < signals.size(); ++i) sigaction(signals[i], &earlier_[i], nullptr);
+  if (const int signal = held_signal.exchange(0); signal != 0) std::raise(signal);
+}
+
+void refuse_to_overwrite(const fs::path& model, const fs::path& output, std::string_view what) {
+  std::error_code absent;
+  if (fs::equivalent(model, output, absent)) {
+    fail<UsageError>("'{}' is the model itself; give {} another name", output.string(), what);
+  }
+}
+
+void write_text(const fs::path& path, std::string_view text) {
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(path, error);
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    std::fflush(stdout);
+    if (!write_in_place(path, text)) fail("cannot write '{}': {}", path.string(), std::strerror(errno));
+    return;
+  }
+  const Uninterrupted until_renamed;
+  const fs::path temporary = fs::path(path).replace_filename(fmt::format(".anysize-{}", getpid()));
+  if (write_in_place(temporary, text) && std::rename(temporary.c_str(), path.c_str()) == 0) return;
+  const int cause = errno;
+  fs::remove(temporary, error);
+  fail("cannot write '{}': {}", path.string(), std::strerror(cause));
+}
+
+std::string read_start(const fs::path& path, std::size_t most) {
+  std::error_code error;
+  std::string content(std::min<std::uintmax_t>(fs::is_regular_file(path, error) ? fs::file_size(path) : 0, most), '\0');
+  if (error) fail("cannot open '{}': {}", path.string(), error.message());
+  if (!fs::is_regular_file(path)) fail("cannot open '{}': it is not a regular file", path.string());
+  std::FILE* file = std::fopen(path.c_str(), "rb");
+  if (file == nullptr) fail("cannot open '{}': {}", path.string(), std::strerror(errno));
+  content.resize(std::fread(content.data(), 1, content.size(), file));
+  std::fclose(file);
+  return content;
+}
+
+}  // namespace anysize::cli

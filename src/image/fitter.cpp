@@ -1,0 +1,192 @@
+#include "image/fitter.h"
+
+#include <cstring>
+
+#include "base/indexing.h"
+#include "base/text.h"
+#include "image/resample.h"
+
+namespace anysize::image {
+namespace {
+
+/// A fitted input and the two canvases before it.
+constexpr std::size_t blocks_in_use = 3;
+
+bool is_channel_count(int64_t length) { return length == 1 || length == 3 || length == 4; }
+
+bool has_the_form_of_pictures(const Shape& shape) {
+  return shape.size() == 2 || ((shape.size() == 3 || shape.size() == 4) && is_channel_count(shape.back()));
+}
+
+/// Whether the model could take this shape as it is.
+bool is_laid_out_for(const PictureInput& input, const Shape& shape) {
+  return std::ranges::equal(input.spec.shape, shape,
+                            [](Expr length, int64_t given) { return !length.is_constant() || length == given; }) &&
+         shape[input.layout.channel_axis()] == input.layout.channels;
+}
+
+/// Why the file's fixed sides, or else the model's rules, refuse a size. Empty if they do not.
+std::string objection_to(Size size, int64_t batch, const PictureInput& input, const SizeRules& rules) {
+  const Expr* sides = &input.spec.shape[input.layout.height_axis()];
+  const Size taken{sides[0].constant().value_or(size.height), sides[1].constant().value_or(size.width)};
+  return taken == size ? rules.objection(size, batch) : "the file fixes it at " + to_string(input.spec.shape);
+}
+
+void paint(const Pixels& from, const Stage& stage, Filter filter, std::uint8_t fill, const Pixels& canvas,
+           ThreadPool& pool) {
+  const int64_t top = std::max<int64_t>(stage.top, 0);
+  const int64_t left = std::max<int64_t>(stage.left, 0);
+  const Size covered{std::min(stage.top + stage.resized.height, canvas.size.height) - top,
+                     std::min(stage.left + stage.resized.width, canvas.size.width) - left};
+  if (covered != canvas.size) std::memset(canvas.data, fill, canvas.size.height * canvas.stride);
+  resample(from, filter, stage.resized, top - stage.top, left - stage.left, canvas.window(top, left, covered), pool);
+}
+
+}  // namespace
+
+struct Fitter::Batch {
+  Batch(const PictureInput& input, const Shape& shape) {
+    const std::string& name = input.spec.name;
+    if (!has_the_form_of_pictures(shape)) {
+      fail<ShapeError>("input '{}' is {}, but a picture is HxW or HxWxC, and a batch is NxHxWxC, with C of 1, 3 or 4",
+                       name, describe_shape(shape));
+    }
+    const bool has_batch = shape.size() == 4;
+    count = has_batch ? shape[0] : 1;
+    size = {shape[has_batch ? 1 : 0], shape[has_batch ? 2 : 1]};
+    channels = shape.size() == 2 ? 1 : shape.back();
+    if (size.height < 1 || size.width < 1 || count < 0)
+      fail<ShapeError>("the picture for input '{}' has no pixels", name);
+    check_limits<ShapeError>(size, "the picture is");
+    if (count != 1 && input.layout.rank == 3) {
+      fail<ShapeError>("input '{}' is a batch of {} pictures, and the model takes one", name, count);
+    }
+  }
+
+  int64_t count;
+  Size size;
+  int64_t channels;
+};
+
+Fitter::Fitter(const CompiledModel& model, const Options& options)
+    : model_(model),
+      options_(options),
+      fit_(parse_fit(options.fit.value_or("none"))),
+      filter_(parse_filter(options.resample.value_or("pillow"))),
+      pool_(options.threads),
+      memory_(blocks_in_use) {
+  const std::vector<PictureInput> found = find_picture_inputs(model);
+  if (options.fit && found.empty()) {
+    fail<Error>("the model has no input that takes a picture, with a height, a width and 1, 3 or 4 channels");
+  }
+  check_normalization(options, found);
+  for (const PictureInput& input : found) {
+    inputs_.push_back({input, bounds_of(input, model), SizeRules({&input, 1}, model),
+                       SizeRules(with_tied_inputs(input, found, model), model), ColourTables(input, options)});
+  }
+  // A fit that ends at one size can be tried now, rather than at the first picture.
+  if (inputs_.size() != 1 || fit_.steps.empty() || !fit_.steps.back().target) return;
+  const Input& input = inputs_[0];
+  const Size size = *fit_.steps.back().target;
+  if (const std::string why = objection_to(size, 1, input, input.own_rules); !why.empty()) {
+    fail<ShapeError>("the fit ends at {}, which input '{}' cannot take\n  {}", describe(size), input.spec.name, why);
+  }
+}
+
+const Fitter::Input* Fitter::find(std::string_view name) const {
+  const auto found = std::ranges::find_if(inputs_, [&](const Input& input) { return input.spec.name == name; });
+  return found != inputs_.end() ? &*found : nullptr;
+}
+
+const Fitter::Input& Fitter::expect(std::string_view name) const {
+  if (const Input* input = find(name)) return *input;
+  for (const InputSpec& input : model_.signature().inputs()) {
+    if (input.name != name) continue;
+    fail<ShapeError>("input '{}' takes {} {}, which is not a picture", name, name_of(input.dtype),
+                     to_string(input.shape));
+  }
+  fail<ShapeError>("the model has no input '{}'", name);
+}
+
+bool Fitter::is_picture(std::string_view name, const Shape& shape, std::optional<DType> dtype) const {
+  const Input* input = options_.fit ? find(name) : nullptr;
+  if (input == nullptr || dtype.value_or(DType::uint8) != DType::uint8) return false;
+  // The type tells, unless there is none, or the model takes bytes too.
+  const bool takes_bytes = input->spec.dtype == DType::uint8;
+  if (dtype && !takes_bytes) return true;
+  return has_the_form_of_pictures(shape) &&
+         (!is_laid_out_for(*input, shape) || (takes_bytes && input->layout.channels_last));
+}
+
+std::vector<Stage> Fitter::plan(const Input& input, const Batch& batch) const {
+  const auto nearest = [&](Size wanted, Prefer prefer, const Bounds& bounds) {
+    // Inputs that a rule ties together most often have one size, and must then be fitted alike.
+    const auto shared = input.rules_with_tied_inputs.nearest(wanted, prefer, bounds, batch.count);
+    return shared ? shared : input.own_rules.nearest(wanted, prefer, bounds, batch.count);
+  };
+  std::vector<Stage> stages = plan_stages(batch.size, fit_.steps, {input.bounds, nearest});
+  const Size size = stages.back().canvas;
+  if (const std::string why = objection_to(size, batch.count, input, input.own_rules); !why.empty()) {
+    const bool is_fixed = input.bounds[0].fixes_height() || input.bounds[0].fixes_width();
+    fail<ShapeError>(
+        "the picture is {}{}, which input '{}' cannot take\n  {}\n  {} {}letterbox, crop or stretch brings it to a "
+        "size that works",
+        describe(size), size == batch.size ? "" : " once it is fitted", input.spec.name, why,
+        fit_.steps.empty() ? "a fit (--fit) of" : "a last step of", is_fixed ? "" : "pad, ");
+  }
+  return stages;
+}
+
+Placement Fitter::place(std::string_view name, const Shape& picture) const {
+  const Input& input = expect(name);
+  const Batch batch(input, picture);
+  const std::vector<Stage> stages = plan(input, batch);
+  Placement placement = placement_of(batch.size, stages);
+  placement.shape = input.layout.shape(batch.count, stages.back().canvas);
+  return placement;
+}
+
+Tensor Fitter::fit(std::string_view name, const Tensor& picture) const {
+  const Input& input = expect(name);
+  if (picture.dtype() != DType::uint8) {
+    fail<ShapeError>("the picture for input '{}' is {}; it must be uint8", name, name_of(picture.dtype()));
+  }
+  const Batch batch(input, picture.shape());
+  const std::vector<Stage> stages = plan(input, batch);
+  const Shape shape = input.layout.shape(batch.count, stages.back().canvas);
+  const std::size_t bytes = checked_multiply(element_count(shape), static_cast<int64_t>(size_of(input.spec.dtype)));
+  if (options_.memory_limit > 0 && bytes > options_.memory_limit) {
+    fail<ShapeError>("input '{}' would be {}, which alone needs {} bytes, over the memory limit of {}", name,
+                     describe_shape(shape), bytes, describe_bytes(options_.memory_limit));
+  }
+
+  Tensor fitted = memory_.allocate(input.spec.dtype, shape);
+  auto* from = const_cast<std::uint8_t*>(picture.values<std::uint8_t>().data());
+  for (int64_t i = 0; i < batch.count; ++i) {
+    fit_one(input, {from + i * (picture.size() / batch.count), batch.size, batch.channels}, stages,
+            static_cast<std::byte*>(fitted.data()) + i * (bytes / batch.count));
+  }
+  return fitted;
+}
+
+void Fitter::fit_one(const Input& input, Pixels picture, std::span<const Stage> stages, void* to) const {
+  Tensor holder;
+  const auto redraw = [&](Size size, int64_t channels, const auto& draw) {
+    Tensor memory = memory_.allocate(DType::uint8, {size.height, size.width, channels});
+    const Pixels canvas{memory.values<std::uint8_t>().data(), size, channels};
+    draw(canvas);
+    picture = canvas;
+    holder = memory;
+  };
+  if (input.layout.channels == 1 && picture.channels > 1) {
+    redraw(picture.size, 1, [&](const Pixels& canvas) { make_grey(picture, canvas, pool_); });
+  }
+  for (const Stage& stage : stages) {
+    if (stage.resized == picture.size && stage.canvas == picture.size) continue;
+    redraw(stage.canvas, picture.channels,
+           [&](const Pixels& canvas) { paint(picture, stage, filter_, fit_.fill, canvas, pool_); });
+  }
+  input.colours.convert(picture, to, pool_);
+}
+
+}  // namespace anysize::image

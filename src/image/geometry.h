@@ -1,0 +1,37 @@
+// From a picture's size and the steps of a fit to what is done with its pixels.
+//
+// "scale:1.5,limit:1280,multiple:32" makes one stage of a 600x1000 picture: resized to 768x1280, on a canvas of the
+// same size. "shortest:256,crop:224" makes one too: resized to 256x426, lying at -16, -101 on a canvas of 224x224.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "anysize/picture.h"
+#include "image/size_rules.h"
+#include "image/steps.h"
+
+namespace anysize::image {
+
+/// One resampling, whose result is laid on a canvas. What sticks out is cut off, and what stays bare is filled.
+struct Stage {
+  Size resized;
+  Size canvas;
+  int64_t top = 0;
+  int64_t left = 0;
+};
+
+/// What a step asks of the model when it names no size.
+struct Target {
+  std::span<const Bounds> bounds;
+  std::function<std::optional<Size>(Size wanted, Prefer prefer, const Bounds& bounds)> nearest;
+};
+
+/// At least one stage. A fit that cannot be done is a ShapeError.
+std::vector<Stage> plan_stages(Size picture, std::span<const Step> steps, const Target& target);
+
+/// Its shape is left empty.
+Placement placement_of(Size picture, std::span<const Stage> stages);
+
+}  // namespace anysize::image

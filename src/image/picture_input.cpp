@@ -1,0 +1,84 @@
+#include "image/picture_input.h"
+
+#include <algorithm>
+#include <functional>
+
+namespace anysize::image {
+namespace {
+
+/// How many channels an axis holds, if the file or the model's rules allow it only a picture's few.
+std::optional<int64_t> few_channels(Expr length, const CompiledModel& model) {
+  const std::vector<int> symbol = symbols_in(length);
+  const RuleSet rules =
+      model.plan().stages[0].rules.filtered([&](const Rule& rule) { return symbols_in(rule) == symbol; });
+  std::vector<int64_t> symbols(model.pool().symbols().size());
+  std::vector<int64_t> scratch;
+  const auto allows = [&](int64_t value) {
+    if (symbol.empty()) return length == value;
+    symbols[symbol[0]] = value;
+    return rules.first_broken(symbols, scratch) == nullptr;
+  };
+  // A side that may be short may be long too, but for a model that is frozen to a tiny size.
+  constexpr int64_t usual_side = 256;
+  for (const int64_t channels : {3, 1, 4}) {
+    if (allows(channels) && !allows(usual_side)) return channels;
+  }
+  return std::nullopt;
+}
+
+std::optional<Layout> layout_of(const InputSpec& input, const CompiledModel& model) {
+  const std::size_t rank = input.shape.size();
+  const bool holds_bytes = input.dtype != DType::boolean && input.dtype != DType::int8;
+  if ((rank != 3 && rank != 4) || !holds_bytes) return std::nullopt;
+  const auto first = few_channels(input.shape[rank - 3], model);
+  const auto last = few_channels(input.shape.back(), model);
+  // [1, 1, W, 3] is more likely a row of colour pixels than a grey picture three pixels wide.
+  if (first && !(last > first && *first == 1)) return Layout{rank, false, *first};
+  if (last) return Layout{rank, true, *last};
+  if (input.shape[rank - 3].is_constant()) return std::nullopt;
+  // With three axes, the free one is a batch of grey pictures.
+  return Layout{rank, false, rank == 4 ? 3 : 1};
+}
+
+}  // namespace
+
+Shape Layout::shape(int64_t batch, Size size) const {
+  Shape shape(rank, batch);
+  shape[channel_axis()] = channels;
+  shape[height_axis()] = size.height;
+  shape[height_axis() + 1] = size.width;
+  return shape;
+}
+
+std::vector<PictureInput> find_picture_inputs(const CompiledModel& model) {
+  std::vector<PictureInput> found;
+  for (const InputSpec& input : model.signature().inputs()) {
+    if (const auto layout = layout_of(input, model)) found.push_back({input, *layout});
+  }
+  // Beside a picture, an input with three axes holds boxes or points.
+  const auto has_batch = [](const PictureInput& input) { return input.layout.rank == 4; };
+  if (std::any_of(found.begin(), found.end(), has_batch)) std::erase_if(found, std::not_fn(has_batch));
+  return found;
+}
+
+std::vector<Bounds> bounds_of(const PictureInput& input, const CompiledModel& model) {
+  const std::size_t axis = input.layout.height_axis();
+  const auto sides = [&](int64_t if_free) {
+    return Size{input.spec.shape[axis].constant().value_or(if_free),
+                input.spec.shape[axis + 1].constant().value_or(if_free)};
+  };
+  const auto sides_in = [&](const Shape& shape) {
+    return Size{std::clamp<int64_t>(shape[axis], 1, longest_side),
+                std::clamp<int64_t>(shape[axis + 1], 1, longest_side)};
+  };
+  const Bounds of_the_file{sides(1), sides(longest_side)};
+  std::vector<Bounds> bounds;
+  for (const Profile& profile : model.signature().profiles()) {
+    const auto range = profile.find(input.spec.name);
+    if (range == profile.end()) return {of_the_file};
+    bounds.push_back({sides_in(range->second.min), sides_in(range->second.max)});
+  }
+  return bounds.empty() ? std::vector{of_the_file} : bounds;
+}
+
+}  // namespace anysize::image

@@ -1,0 +1,122 @@
+#include "image/resample.h"
+
+#include <array>
+#include <cstring>
+#include <vector>
+
+namespace anysize::image {
+namespace {
+
+/// A pixel's channels, and whatever follows them. Every processor has vectors of this length.
+using Quad [[gnu::vector_size(16)]] = float;
+constexpr int64_t quad = 4;
+
+/// The compiler vectorises loops of this constant length, and keeps their sums in registers.
+constexpr int64_t block = 16;
+
+template <int64_t length>
+void blend_block(const std::uint8_t* from, int64_t stride, const float* weights, int64_t taps, float* to) {
+  std::array<float, length> sums{};
+  for (int64_t tap = 0; tap < taps; ++tap, from += stride) {
+    for (int64_t i = 0; i < length; ++i) sums[i] += weights[tap] * static_cast<float>(from[i]);
+  }
+  std::memcpy(to, sums.data(), sizeof sums);
+}
+
+void blend_rows(const Pixels& from, const Taps& down, int64_t y, float* to) {
+  const std::uint8_t* top = from.row(down.first[y]);
+  const float* weights = &down.weights[y * down.width];
+  int64_t i = 0;
+  for (; i + block <= from.row_bytes(); i += block)
+    blend_block<block>(top + i, from.stride, weights, down.width, to + i);
+  for (; i < from.row_bytes(); ++i) blend_block<1>(top + i, from.stride, weights, down.width, to + i);
+}
+
+/// `from` starts at the first pixel that is needed. Both rows have room for a Quad at their last pixel.
+void sample_row(const float* from, const Taps& across, int64_t channels, float* to) {
+  const float* weight = across.weights.data();
+  const int64_t taps = across.width;
+  const int64_t origin = across.first.front();
+  for (const int64_t first : across.first) {
+    const float* pixel = from + (first - origin) * channels;
+    Quad sum{};
+    for (int64_t tap = 0; tap < taps; ++tap, pixel += channels) {
+      Quad value;
+      std::memcpy(&value, pixel, sizeof value);
+      sum += value * *weight++;
+    }
+    std::memcpy(to, &sum, sizeof sum);
+    to += channels;
+  }
+}
+
+template <int64_t length>
+void round_block(const float* __restrict from, std::uint8_t* __restrict to) {
+  for (int64_t i = 0; i < length; ++i) {
+    // What this rounds the wrong way is negative, and is clipped.
+    const auto rounded = static_cast<std::int16_t>(from[i] + 0.5F);  // NOLINT(bugprone-incorrect-roundings)
+    to[i] = static_cast<std::uint8_t>(std::min<std::int16_t>(std::max<std::int16_t>(rounded, 0), 255));
+  }
+}
+
+void round_row(const float* from, std::uint8_t* to, int64_t length) {
+  int64_t i = 0;
+  for (; i + block <= length; i += block) round_block<block>(from + i, to + i);
+  for (; i < length; ++i) round_block<1>(from + i, to + i);
+}
+
+/// How many source pixels lie under the taps, from the first.
+int64_t reach_of(const Taps& taps) { return taps.first.back() + taps.width - taps.first.front(); }
+
+/// The same, for a source that is cut to start at the first pixel under them.
+Taps from_the_start(Taps taps) {
+  const int64_t origin = taps.first.front();
+  for (int64_t& first : taps.first) first -= origin;
+  return taps;
+}
+
+void apply(const Pixels& picture, const Taps& down, const Taps& across, const Pixels& to, ThreadPool& pool) {
+  const Pixels from = picture.window(0, across.first.front(), {picture.size.height, reach_of(across)});
+  const int64_t floats_for_a_thread = round_up(from.row_bytes() + to.row_bytes() + 2 * quad, block) + block;
+  std::vector<float> scratch(pool.size() * floats_for_a_thread);
+  const int64_t work = from.row_bytes() * down.width + to.row_bytes() * across.width;
+  for_each_row(pool, to.size.height, work, [&](int64_t y, int thread) {
+    float* blended = &scratch[thread * floats_for_a_thread];
+    float* sampled = blended + from.row_bytes() + quad;
+    blend_rows(from, down, y, blended);
+    sample_row(blended, across, to.channels, sampled);
+    round_row(sampled, to.row(y), to.row_bytes());
+  });
+}
+
+}  // namespace
+
+void resample(const Pixels& from, Filter filter, Size resized, int64_t top, int64_t left, const Pixels& to,
+              ThreadPool& pool) {
+  if (resized == from.size) {
+    const Pixels part = from.window(top, left, to.size);
+    for (int64_t y = 0; y < to.size.height; ++y) std::memcpy(to.row(y), part.row(y), to.row_bytes());
+    return;
+  }
+  const bool enlarges = resized.height > from.size.height || resized.width > from.size.width;
+  const Taps down = make_taps(filter, {from.size.height, resized.height, top, to.size.height}, enlarges);
+  const Taps across = make_taps(filter, {from.size.width, resized.width, left, to.size.width}, enlarges);
+  if (!filter.clips_between_passes()) return apply(from, down, across, to, pool);
+
+  // The order in which Pillow 13 makes its passes.
+  const int64_t rows_lost = from.size.height - resized.height;
+  const bool down_first = rows_lost > 0 && rows_lost > 2 * (from.size.width - resized.width);
+  const Size between = down_first ? Size{to.size.height, reach_of(across)} : Size{reach_of(down), to.size.width};
+  check_limits<ShapeError>(between, "between its two passes, resizing would make the picture");
+  std::vector<std::uint8_t> bytes(between.height * between.width * to.channels);
+  const Pixels halfway{bytes.data(), between, to.channels};
+  if (down_first) {
+    apply(from, down, copying_taps(across.first.front(), between.width), halfway, pool);
+    apply(halfway, copying_taps(0, between.height), from_the_start(across), to, pool);
+  } else {
+    apply(from, copying_taps(down.first.front(), between.height), across, halfway, pool);
+    apply(halfway, from_the_start(down), copying_taps(0, between.width), to, pool);
+  }
+}
+
+}  // namespace anysize::image
