@@ -175,7 +175,8 @@ Tensor draw_channel(const Image& image, int64_t channel, DType dtype, bool input
   }
   if (input_is_grey) return draw_grey(image, channel, picture_range(found));
   // Probabilities are not stretched, or a map that finds nothing would show its noise.
-  const Range range = found.within(0, 1) ? Range{0, 1} : found;
+  const bool holds_probabilities = found.within(0, 1) && (found.low < 0.05F || found.high > 0.95F);
+  const Range range = holds_probabilities || found.low == found.high ? Range{0, 1} : found;
   const auto colours = heat_colours();
   return paint(image, [&](int64_t pixel) { return colours[range.level(image.at(pixel, channel))]; });
 }

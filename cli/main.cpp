@@ -16,23 +16,22 @@ CLI::Option* add_repeated(CLI::App& command, const std::string& name, const std:
 }
 
 void add_picture_flags(CLI::App& command, ModelFlags& flags) {
-  CLI::App& group = *command.add_option_group("Pictures");
-  group
-      .add_option("--fit", flags.fit,
-                  "How to size a picture, as steps with commas between: stretch, letterbox, crop, pad\n"
-                  "(each to the model's size, or to :HxW), scale:F, longest:N, shortest:N, limit:N,\n"
-                  "multiple:N, fill:GREY")
-      ->type_name("STEPS");
-  group
-      .add_option("--resample", flags.resample,
-                  "Whose filter: pillow (default), opencv, pillow:bicubic, opencv:area, ...")
-      ->type_name("NAME");
-  group.add_option("--mean", flags.mean, "Subtracted from values of 0 to 1, or of 0 to 255 if it is above 1")
-      ->type_name("R,G,B");
-  group.add_option("--std", flags.stddev, "What they are then divided by")->type_name("R,G,B");
-  group.add_flag_function(
-      "--bgr,!--rgb", [&flags](int64_t votes) { flags.bgr = votes > 0; },
-      "The order of the model's colours (default: RGB)");
+  const std::string group = "Pictures";
+  const auto add = [&](const char* name, const char* form, std::optional<std::string>& value, const char* help) {
+    command.add_option(name, value, help)->type_name(form)->group(group);
+  };
+  add("--fit", "STEPS", flags.fit,
+      "How to size a picture, as steps with commas between: stretch, letterbox, crop, pad\n"
+      "(each to the model's size, or to :HxW), scale:F, longest:N, shortest:N, limit:N,\n"
+      "multiple:N, fill:GREY");
+  add("--resample", "NAME", flags.resample, "Whose filter: pillow (default), opencv, pillow:bicubic, opencv:area, ...");
+  add("--mean", "R,G,B", flags.mean, "Subtracted from values of 0 to 1, or of 0 to 255 if it is above 1");
+  add("--std", "R,G,B", flags.stddev, "What they are then divided by");
+  CLI::Option* bgr = command.add_flag_callback(
+      "--bgr", [&flags] { flags.bgr = true; }, "The model takes blue first");
+  CLI::Option* rgb = command.add_flag_callback(
+      "--rgb", [&flags] { flags.bgr = false; }, "It takes red first (default)");
+  bgr->group(group)->excludes(rgb->group(group));
 }
 
 void add_model_flags(CLI::App& command, ModelFlags& flags) {

@@ -127,12 +127,14 @@ std::vector<Stage> Fitter::plan(const Input& input, const Batch& batch) const {
   std::vector<Stage> stages = plan_stages(batch.size, fit_.steps, {input.bounds, nearest});
   const Size size = stages.back().canvas;
   if (const std::string why = objection_to(size, batch.count, input, input.own_rules); !why.empty()) {
-    const bool is_fixed = input.bounds[0].fixes_height() || input.bounds[0].fixes_width();
+    const Bounds& bounds = input.bounds[0];
+    const bool is_fixed = bounds.fixes_height() || bounds.fixes_width();
+    const std::optional<Size> padded = is_fixed ? std::nullopt : nearest(size, Prefer::larger, bounds);
     fail<ShapeError>(
-        "the picture is {}{}, which input '{}' cannot take\n  {}\n  {} {}letterbox, crop or stretch brings it to a "
-        "size that works",
-        describe(size), size == batch.size ? "" : " once it is fitted", input.spec.name, why,
-        fit_.steps.empty() ? "a fit (--fit) of" : "a last step of", is_fixed ? "" : "pad, ");
+        "the picture is {}{}, which input '{}' cannot take\n  {}\n  {} {}", describe(size),
+        size == batch.size ? "" : " once it is fitted", input.spec.name, why,
+        fit_.steps.empty() ? "give it a fit (--fit):" : "end the fit with another step:",
+        padded ? "pad goes to the nearest size that works, " + describe(*padded) : "letterbox, crop or stretch");
   }
   return stages;
 }

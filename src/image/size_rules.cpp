@@ -106,7 +106,8 @@ std::string SizeRules::objection(Size size, int64_t batch) const {
 
 std::optional<Size> SizeRules::nearest(Size wanted, Prefer prefer, const Bounds& bounds, int64_t batch) const {
   Trial trial(*this, batch);
-  const auto& [least, most] = bounds;
+  const Size least = bounds.least;
+  const Size most = bounds.most;
   std::optional<Size> best;
   const auto distance = [&](Size size) {
     return std::abs(size.height - wanted.height) + std::abs(size.width - wanted.width);
@@ -130,7 +131,8 @@ std::optional<Size> SizeRules::nearest(Size wanted, Prefer prefer, const Bounds&
 
   // Some rule joins the sides. Most often it wants a square, which may lie far from a long picture.
   offer_pairs(most_candidates);
-  const auto [shorter, longer] = std::minmax(wanted.height, wanted.width);
+  const int64_t shorter = std::min(wanted.height, wanted.width);
+  const int64_t longer = std::max(wanted.height, wanted.width);
   const int64_t side = prefer == Prefer::larger ? longer : prefer == Prefer::smaller ? shorter : (shorter + longer) / 2;
   const auto squares = lengths_near(side, prefer, std::max(least.height, least.width),
                                     std::min(most.height, most.width), 1, [&](int64_t length) {

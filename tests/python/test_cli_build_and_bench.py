@@ -45,6 +45,10 @@ def test_help_and_version_go_to_stdout(command):
         "build net.onnx -o e --unknown",
         "build net.onnx -o e --threads -1",
         "build net.onnx -o e --match keras",
+        "build net.onnx -o e --precision int4",
+        "build net.onnx -o e --memory-limit 0",
+        "build net.onnx -o e --memory-limit 2X",
+        "build net.onnx -o e --bgr --rgb",
         "build net.onnx -o e --profile input=1x3x8x8",
         "build net.onnx -o e --profile 1x3x8x8:1x3x8x8:1x3x8x8",
         "bench net.onnx --shape input=1x3xHxW",
@@ -163,3 +167,11 @@ def test_no_winograd_is_obeyed_and_kept_in_the_engine_file(bench, command, tmp_p
 def test_bench_prints_a_table(command):
     text = command("bench net.onnx --sizes 16..32 --runs 3 --per-op").stdout
     assert all(part in text for part in ("3 sizes", "new size", "repeated size", "bind", "GFLOP/s", "GB/s", "'stem'"))
+
+
+@pytest.mark.parametrize(("unit", "size"), [("", 1), ("B", 1), ("k", 2**10), ("MB", 2**20), ("GiB", 2**30)])
+def test_the_memory_limit_takes_units(unit, size, command, tmp_path):
+    needed = anysize.load(tmp_path / "net.onnx", threads=1).memory_needed((1, 3, 64, 64))
+    line = "bench net.onnx --shape 1x3x64x64 --threads 1 --runs 1 --memory-limit {:.12f}" + unit
+    command(line.format((needed + 1) / size))
+    assert "limit" in command(line.format((needed - 1) / size), expect=1).stderr

@@ -14,6 +14,16 @@ FORMAT_1 = bytes.fromhex(
     "00000000000000000000000000000000000000000000000000000000000000000000c03f" + "00" * 1016 + "000000c0"
 )
 
+# y = x, for NCHW pictures, with two profiles and every option about pictures. Never regenerate this.
+FORMAT_1_WITH_A_FIT = bytes.fromhex(
+    "89414e5953495a450100000000000000457df451c82e34b09300000000000000470000000000000000000000000000000000000000000000"
+    "00000000000000000a0b6f6e6e7872756e74696d6512170a150a01781204010302021a040103040422040103040612170a150a0178120402"
+    "0304041a04020304042204020304041800221a7363616c653a322c6d756c7469706c653a342c66696c6c3a31362a0e6f70656e63763a6e65"
+    "617265737432180000000000002040000000000000104000000000000000403a0800000000000000404001080a3a3d0a100a017812017922"
+    "084964656e746974791204746573745a1e0a017812190a17080112130a0312014e0a0208030a031201480a0312015762030a017942040a00"
+    "10110000000000000000000000000000000000000000000000000000000000000000000000000000"
+)
+
 
 def test_a_file_of_format_1_opens_with_its_weights_and_options():
     engine = anysize.load(FORMAT_1)
@@ -22,9 +32,23 @@ def test_a_file_of_format_1_opens_with_its_weights_and_options():
         engine.run(np.ones((3, 256), np.float32))
 
 
-def test_saving_it_again_gives_the_same_bytes(tmp_path):
-    anysize.load(FORMAT_1).save(tmp_path / "again.engine")
-    assert (tmp_path / "again.engine").read_bytes() == FORMAT_1
+def test_a_file_of_format_1_opens_with_its_fitting_and_profiles():
+    """fit="scale:2,multiple:4,fill:16", resample="opencv:nearest", mean=(8, 4, 2), std=2, bgr=True"""
+    engine = anysize.load(FORMAT_1_WITH_A_FIT)
+    picture = np.array([[[10, 20, 30], [110, 120, 130]]], np.uint8)
+    blue, green, red = (
+        [row] * 2 + [[fill] * 4] * 2 for row, fill in [([11, 11, 61, 61], 4), ([8, 8, 58, 58], 6), ([4, 4, 54, 54], 7)]
+    )
+    assert engine.run(picture)["y"].tolist() == [[blue, green, red]]
+    assert engine.run(np.stack([picture] * 2))["y"].tolist() == [[blue, green, red]] * 2
+    with pytest.raises(anysize.ShapeError, match="1x3x2x2 to 1x3x4x6\n.*2x3x4x4 to 2x3x4x4"):
+        engine.run(np.stack([picture] * 3))
+
+
+@pytest.mark.parametrize("content", [FORMAT_1, FORMAT_1_WITH_A_FIT], ids=["plain", "with a fit"])
+def test_saving_it_again_gives_the_same_bytes(content, tmp_path):
+    anysize.load(content).save(tmp_path / "again.engine")
+    assert (tmp_path / "again.engine").read_bytes() == content
 
 
 def test_a_newer_format_is_named():
