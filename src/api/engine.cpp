@@ -1,10 +1,10 @@
 #include "anysize/engine.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "api/devices.h"
 #include "base/fail.h"
+#include "base/fork.h"
 #include "base/indexing.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
@@ -163,7 +163,7 @@ struct Engine::State {
   template <class Use>
   auto with_execution(const Use& use) {
     const auto give_back = [this](Execution* execution) {
-      const std::lock_guard lock(mutex);
+      const auto lock = lock_shared_state();
       idle.emplace_back(execution);
     };
     const std::unique_ptr<Execution, decltype(give_back)> execution(take_execution().release(), give_back);
@@ -171,11 +171,12 @@ struct Engine::State {
   }
 
   std::unique_ptr<Execution> take_execution() {
-    const std::lock_guard lock(mutex);
-    if (idle.empty()) return std::make_unique<Execution>(model, options.memory_limit);
-    auto execution = std::move(idle.back());
-    idle.pop_back();
-    return execution;
+    if (const auto lock = lock_shared_state(); !idle.empty()) {
+      auto execution = std::move(idle.back());
+      idle.pop_back();
+      return execution;
+    }
+    return std::make_unique<Execution>(model, options.memory_limit);
   }
 
   const ModelSource source;
@@ -184,7 +185,7 @@ struct Engine::State {
   const image::Fitter fitter;
   const std::vector<TensorInfo> inputs;
   const std::vector<TensorInfo> outputs;
-  std::mutex mutex;
+  /// Under `lock_shared_state`, so that a forked child finds it whole.
   std::vector<std::unique_ptr<Execution>> idle;
 };
 
@@ -240,8 +241,12 @@ Named<Tensor> Engine::run(const Named<Tensor>& inputs, const RunOptions& options
 }
 
 void Engine::release_memory() const {
-  const std::lock_guard lock(state_->mutex);
-  state_->idle.clear();
+  std::vector<std::unique_ptr<Execution>> idle;
+  {
+    const auto lock = lock_shared_state();
+    idle.swap(state_->idle);
+  }
+  idle.clear();
   state_->model.output_pool().release_memory();
   state_->fitter.release_memory();
   if (const Device* device = state_->model.device()) device->release_memory();
