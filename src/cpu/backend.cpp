@@ -1,21 +1,16 @@
 #include "cpu/backend.h"
 
-#include <algorithm>
-#include <array>
 #include <cstdlib>
 
 #include "base/fail.h"
 #include "base/text.h"
 #include "cpu/lower.h"
+#include "cpu/primitives.h"
 #include "passes/passes.h"
+#include "recipes/recipes.h"
 
 namespace anysize::cpu {
 namespace {
-
-constexpr std::array float_lowerings = {
-    lower_convolution, lower_pool,      lower_channel_scale, lower_matmul,        lower_elementwise,
-    lower_resize,      lower_reduction, lower_softmax,       lower_normalization,
-};
 
 class CpuBackend final : public Backend {
  public:
@@ -29,21 +24,18 @@ class CpuBackend final : public Backend {
     recognize_activations(module);
     recognize_layer_norms(module);
     fuse_pads(module);
-    fuse_epilogues(module, [](Function function) { return has_unary_kernel(function); });
+    fuse_epilogues(module, is_formula_function);
   }
 
   bool lower(const Node& node, Lowering& lowering) const override {
     for (LowerFunction* lower : {lower_quantized, lower_cast, lower_recurrent}) {
       if (lower(node, lowering, machine_)) return true;
     }
-    const auto is_float32 = [&](ValueId value) {
-      return value != absent && lowering.fact(value).dtype == DType::float32;
-    };
-    const bool has_one_output =
-        std::all_of(node.outputs.begin() + 1, node.outputs.end(), [](ValueId v) { return v == absent; });
-    if (!has_one_output || !is_float32(node.input(0)) || !is_float32(node.outputs[0])) return false;
-    return std::any_of(float_lowerings.begin(), float_lowerings.end(),
-                       [&](LowerFunction* lower) { return lower(node, lowering, machine_); });
+    if (!is_plain_float(node, lowering)) return false;
+    for (LowerFunction* lower : {lower_convolution, lower_pool, lower_channel_scale}) {
+      if (lower(node, lowering, machine_)) return true;
+    }
+    return lower_by_recipe(node, lowering, VectorPrimitives(machine_));
   }
 
   std::shared_ptr<const Kernel> copy_kernel() const override { return make_copy_kernel(machine_); }

@@ -118,7 +118,7 @@ bool lower_convolution(const Node& node, Lowering& lowering, const Machine& mach
   if (!weights || weights.size() == 0 || weights.shape().size() > 4 ||
       (node.input(Convolution::bias_input) != absent && !bias))
     return false;
-  if (op->activation.function && !has_unary_kernel(*op->activation.function)) return false;
+  if (op->activation.function && !is_formula_function(*op->activation.function)) return false;
   const bool transposed = op_as<ConvTranspose>(node) != nullptr;
   const PlacedWindow window = place_window(op->axes(module.analysis.operands(node)));
   if (transposed && checked_multiply(window.footprint.y.stride, window.footprint.x.stride) > most_phases) return false;

@@ -1,7 +1,7 @@
 // The one kernel behind every Transpose, Slice, Concat, Pad and change of layout that has to move anything.
 #include "base/indexing.h"
-#include "cpu/loop_nest.h"
 #include "cpu/lower.h"
+#include "recipes/loop_nest.h"
 
 namespace anysize::cpu {
 namespace {

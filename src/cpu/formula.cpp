@@ -1,8 +1,7 @@
 // A formula runs on blocks that stay in the first-level cache, one operation after another, so that interpreting it
 // costs little. An input that is broadcast or strided is first laid out flat, and only when its block changes.
-#include "cpu/formula.h"
-
-#include "cpu/loop_nest.h"
+#include "cpu/primitives.h"
+#include "recipes/loop_nest.h"
 
 namespace anysize::cpu {
 namespace {
@@ -10,12 +9,10 @@ namespace {
 constexpr int64_t block_size = 512;
 using Nest = LoopNest<Formula::most_inputs + 1>;
 
-class FormulaKernel final : public Kernel {
+class BlockFormula final : public FormulaKernel {
  public:
-  FormulaKernel(const Machine& machine, std::vector<Formula::Operation> operations)
-      : machine_(machine), operations_(std::move(operations)) {}
-
-  const std::vector<Formula::Operation>& operations() const { return operations_; }
+  BlockFormula(const Machine& machine, std::vector<Formula::Operation> operations)
+      : FormulaKernel(std::move(operations)), machine_(machine) {}
 
   std::string name() const override { return "elementwise"; }
 
@@ -31,7 +28,7 @@ class FormulaKernel final : public Kernel {
     const int64_t across = ceil_div(nest[0].length, columns);
     const int64_t down = ceil_div(nest[1].length, rows);
     const double cycles =
-        static_cast<double>(nest.trips(0)) * static_cast<double>(launch.inputs.size() + operations_.size()) / 6;
+        static_cast<double>(nest.trips(0)) * static_cast<double>(launch.inputs.size() + operations().size()) / 6;
     machine_.split(nest.trips(2) * down * across, cycles, [&](Range blocks, int thread) {
       Worker worker{launch, nest, reinterpret_cast<float*>(launch.scratch) + thread * floats_per_thread(launch)};
       int64_t left = blocks.begin % across * columns;
@@ -61,7 +58,7 @@ class FormulaKernel final : public Kernel {
   };
 
   int64_t floats_per_thread(const Launch& launch) const {
-    return (ssize(launch.inputs) + ssize(operations_)) * block_size;
+    return (ssize(launch.inputs) + ssize(operations())) * block_size;
   }
 
   void run_block(Worker& worker, const Nest::Strides& offsets, Range rows, Range columns) const {
@@ -93,9 +90,9 @@ class FormulaKernel final : public Kernel {
       return term.is_input ? inputs[term.index] : results + term.index * block_size;
     };
     float* to = nullptr;
-    for (int64_t i = 0; i < ssize(operations_); ++i) {
-      const auto& [function, a, b, alpha, beta] = operations_[i];
-      to = i + 1 == ssize(operations_) && is_flat(0) ? output : results + i * block_size;
+    for (int64_t i = 0; i < ssize(operations()); ++i) {
+      const auto& [function, a, b, alpha, beta] = operations()[i];
+      to = i + 1 == ssize(operations()) && is_flat(0) ? output : results + i * block_size;
       if (!function) {
         simd.multiply_add(value(a), alpha, beta, to, count);
       } else if (b) {
@@ -108,30 +105,12 @@ class FormulaKernel final : public Kernel {
   }
 
   const Machine& machine_;
-  std::vector<Formula::Operation> operations_;
 };
 
 }  // namespace
 
-std::optional<Formula> Formula::of(const Step& step) {
-  const auto* kernel = dynamic_cast<const FormulaKernel*>(step.kernel.get());
-  if (kernel == nullptr) return std::nullopt;
-  Formula formula;
-  formula.inputs_ = step.inputs;
-  formula.operations_ = kernel->operations();
-  return formula;
-}
-
-Formula::Term Formula::read(const View& view) {
-  const auto index = static_cast<int>(std::find(inputs_.begin(), inputs_.end(), view) - inputs_.begin());
-  if (index == ssize(inputs_)) inputs_.push_back(view);
-  return {true, index};
-}
-
-Step Formula::step(const Machine& machine, const View& output) const {
-  Step step{std::make_shared<FormulaKernel>(machine, operations_), {}, {output}};
-  for (const View& input : inputs_) step.inputs.push_back(input.broadcast_to(output.shape));
-  return step;
+std::shared_ptr<const Kernel> VectorPrimitives::formula(std::vector<Formula::Operation> operations) const {
+  return std::make_shared<BlockFormula>(machine_, std::move(operations));
 }
 
 }  // namespace anysize::cpu

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "cpu/machine.h"
-#include "ops/elementwise.h"
+#include "recipes/formula.h"
 #include "runtime/lowering.h"
 
 namespace anysize::cpu {
@@ -15,12 +15,6 @@ using LowerFunction = bool(const Node& node, Lowering& lowering, const Machine& 
 LowerFunction lower_convolution;
 LowerFunction lower_pool;
 LowerFunction lower_channel_scale;
-LowerFunction lower_matmul;
-LowerFunction lower_elementwise;
-LowerFunction lower_resize;
-LowerFunction lower_reduction;
-LowerFunction lower_softmax;
-LowerFunction lower_normalization;
 
 // These check types themselves.
 LowerFunction lower_cast;
@@ -31,7 +25,5 @@ void optimize_quantized(Module& module);
 LowerFunction lower_quantized;
 
 std::shared_ptr<const Kernel> make_copy_kernel(const Machine& machine);
-
-bool has_unary_kernel(Function function);
 
 }  // namespace anysize::cpu

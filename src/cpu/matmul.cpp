@@ -1,12 +1,8 @@
 // Matrix products. With constant weights, one is a pointwise convolution. Otherwise, as in attention, the right-hand
 // matrix is packed a panel at a time as it is needed.
-#include "ops/matmul.h"
-
-#include "base/convert.h"
 #include "base/indexing.h"
-#include "cpu/formula.h"
 #include "cpu/layers.h"
-#include "cpu/lower.h"
+#include "cpu/primitives.h"
 
 namespace anysize::cpu {
 namespace {
@@ -113,101 +109,28 @@ View rows_as_pixels(View view) {
   return view.permuted({0, 3, 1, 2});
 }
 
-void emit_linear(const Node& node, ConvSpec spec, const Activation& activation, Lowering& lowering,
-                 const Machine& machine) {
+}  // namespace
+
+void VectorPrimitives::emit_linear(const Node& node, const Linear& linear, Lowering& lowering) const {
+  const ConvSpec spec = {.input_channels = linear.inputs(),
+                         .output_channels = linear.outputs(),
+                         .weights = {floats_of(linear.weights), linear.input_stride(), linear.output_stride()},
+                         .bias = linear.bias,
+                         .epilogue = Epilogue(linear.activation, false)};
   const Order input_order = row_major(lowering.fact(node.inputs[0]).rank());
   const bool is_flattened = input_order.size() > 4;
-  spec.epilogue = Epilogue(activation, false);
   const View input = is_flattened ? lowering.dense(node.inputs[0]) : lowering.contiguous(node.inputs[0], input_order);
   const View output = is_flattened ? lowering.allocate_dense(node.outputs[0], input_order)
                                    : lowering.allocate(node.outputs[0], input_order);
-  emit_layers({{make_direct_conv(machine, spec), rows_as_pixels(input), rows_as_pixels(output)}}, node.inputs[0],
-              lowering, machine);
+  emit_layers({{make_direct_conv(machine_, spec), rows_as_pixels(input), rows_as_pixels(output)}}, node.inputs[0],
+              lowering, machine_);
 }
 
-ConvSpec linear_spec(const Tensor& weights, bool transposed, Tensor bias) {
-  const int64_t pitch = weights.shape()[1];
-  return {.input_channels = weights.shape()[transposed ? 1 : 0],
-          .output_channels = weights.shape()[transposed ? 0 : 1],
-          .weights = {floats_of(weights), transposed ? 1 : pitch, transposed ? pitch : 1},
-          .bias = std::move(bias)};
-}
-
-Tensor scaled(const Tensor& tensor, double factor) {
-  if (factor == 1) return tensor;
-  std::vector<double> values = read_as<double>(tensor);
-  for (double& value : values) value *= factor;
-  return make_tensor(DType::float32, tensor.shape(), values);
-}
-
-/// Both operands are at least matrices.
-void emit_batched(const View& left, const View& right, const View& output, const Activation& activation,
-                  Lowering& lowering, const Machine& machine) {
-  const auto over_batch = [&](const View& matrices) {
-    Dims shape(output.shape.begin(), output.shape.end() - 2);
-    shape.insert(shape.end(), matrices.shape.end() - 2, matrices.shape.end());
-    return matrices.broadcast_to(shape);
-  };
-  lowering.emit(
-      {std::make_shared<BatchedProduct>(machine, activation), {over_batch(left), over_batch(right)}, {output}});
-}
-
-bool lower(const Node& node, const MatMul& op, Lowering& lowering, const Machine& machine) {
-  const Tensor weights = lowering.module().constant(node.inputs[1]);
-  const Tensor bias = lowering.module().constant(node.input(2));
-  if (node.input(2) != absent && !bias) return false;
-  if (weights && weights.shape().size() == 2 && weights.size() > 0) {
-    emit_linear(node, linear_spec(weights, false, bias), op.activation, lowering, machine);
-    return true;
-  }
-  const int64_t left_rank = lowering.fact(node.inputs[0]).rank();
-  if (bias || left_rank < 2 || lowering.fact(node.inputs[1]).rank() < 2) return false;
-  const View left = lowering.contiguous(node.inputs[0], row_major(left_rank));
-  const View output = lowering.allocate(node.outputs[0], row_major(lowering.fact(node.outputs[0]).rank()));
-  emit_batched(left, lowering.view(node.inputs[1]), output, op.activation, lowering, machine);
-  return true;
-}
-
-bool lower(const Node& node, const Gemm& op, Lowering& lowering, const Machine& machine) {
-  const Tensor weights = lowering.module().constant(node.inputs[1]);
-  const Tensor addend = lowering.module().constant(node.input(2));
-  const bool has_addend = node.input(2) != absent && op.beta != 0;
-  const Expr columns = lowering.fact(node.outputs[0]).shape[1];
-  const bool adds_a_bias =
-      addend && !addend.shape().empty() && columns == addend.size() && columns == addend.shape().back();
-  if (weights && weights.size() > 0 && !op.transpose_a && (!has_addend || adds_a_bias)) {
-    const Tensor scaled_weights = scaled(weights, op.alpha);
-    emit_linear(node, linear_spec(scaled_weights, op.transpose_b, has_addend ? scaled(addend, op.beta) : Tensor()),
-                op.activation, lowering, machine);
-    return true;
-  }
-  if (!op.activation.is_identity()) return false;
-
-  const Order swapped = {1, 0};
-  const View left = op.transpose_a ? lowering.contiguous(node.inputs[0], swapped).permuted(swapped)
-                                   : lowering.contiguous(node.inputs[0], row_major(2));
-  const View right = op.transpose_b ? lowering.view(node.inputs[1]).permuted(swapped) : lowering.view(node.inputs[1]);
-  const View output = lowering.allocate(node.outputs[0], row_major(2));
-  const View product = has_addend ? lowering.temporary(DType::float32, output.shape, row_major(2)) : output;
-  emit_batched(left, right, product, {.scale = op.alpha}, lowering, machine);
-  if (has_addend) {
-    Formula sum;
-    const Formula::Term scaled_addend = sum.multiply_add(sum.read(lowering.view(node.inputs[2])), op.beta, 0);
-    sum.apply(Function::add, sum.read(product), scaled_addend);
-    lowering.emit(sum.step(machine, output));
-  }
-  return true;
-}
-
-}  // namespace
-
-bool lower_matmul(const Node& node, Lowering& lowering, const Machine& machine) {
-  const auto is_supported = [](const Activation& activation) {
-    return !activation.function || has_unary_kernel(*activation.function);
-  };
-  if (const auto* op = op_as<MatMul>(node)) return is_supported(op->activation) && lower(node, *op, lowering, machine);
-  if (const auto* op = op_as<Gemm>(node)) return is_supported(op->activation) && lower(node, *op, lowering, machine);
-  return false;
+void VectorPrimitives::emit_batched(const View& left, const View& right, const View& output,
+                                    const Activation& activation, Lowering& lowering) const {
+  lowering.emit({std::make_shared<BatchedProduct>(machine_, activation),
+                 {over_batch_of(output, left), over_batch_of(output, right)},
+                 {output}});
 }
 
 }  // namespace anysize::cpu

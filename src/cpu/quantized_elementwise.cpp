@@ -2,10 +2,10 @@
 #include <numeric>
 
 #include "base/convert.h"
-#include "cpu/loop_nest.h"
 #include "cpu/quantized.h"
 #include "ops/concat.h"
 #include "ops/reshape.h"
+#include "recipes/loop_nest.h"
 
 namespace anysize::cpu {
 namespace {

@@ -254,7 +254,7 @@ bool has_kernel(const Recurrent& op, const Node& node, const Module& module) {
     if (!has_type(input, input == Recurrent::lengths_input ? DType::int32 : DType::float32)) return false;
     if (is_weights && module.constant(node.inputs[input]).size() <= 0) return false;
   }
-  const auto is_unary = [](const Activation& f) { return f.function && has_unary_kernel(*f.function); };
+  const auto is_unary = [](const Activation& f) { return f.function && is_formula_function(*f.function); };
   return node.input(Recurrent::peephole_input) == absent && !op.clip && !op.couples_forget_gate &&
          std::all_of(op.functions.begin(), op.functions.end(), is_unary);
 }

@@ -1,12 +1,6 @@
-#include "cpu/reduce.h"
-
 #include <limits>
 
-#include "cpu/formula.h"
-#include "cpu/loop_nest.h"
-#include "cpu/lower.h"
-#include "ops/pool.h"
-#include "ops/reduce.h"
+#include "cpu/primitives.h"
 
 namespace anysize::cpu {
 namespace {
@@ -83,81 +77,10 @@ class ReduceKernel final : public Kernel {
   bool average_;
 };
 
-struct Recipe {
-  std::vector<int64_t> axes;
-  Reduction kind = Reduction::sum;
-  bool average = false;
-  bool takes_root = false;
-};
-
-std::optional<Recipe> recipe_for(const Node& node, const Operands& operands) {
-  if (const auto* pool = op_as<GlobalPool>(node); pool != nullptr && pool->kind != PoolKind::lp) {
-    const Order axes = row_major(operands.rank(0));
-    const bool is_max = pool->kind == PoolKind::max;
-    return Recipe{{axes.begin() + 2, axes.end()}, is_max ? Reduction::max : Reduction::sum, !is_max};
-  }
-  const auto* op = op_as<Reduce>(node);
-  const auto axes = op != nullptr ? op->axes(operands) : std::nullopt;
-  if (!axes) return std::nullopt;
-  switch (op->kind) {
-    case Reduce::Kind::sum: return Recipe{*axes};
-    case Reduce::Kind::mean: return Recipe{*axes, Reduction::sum, true};
-    case Reduce::Kind::max: return Recipe{*axes, Reduction::max};
-    case Reduce::Kind::min: return Recipe{*axes, Reduction::min};
-    case Reduce::Kind::sum_square: return Recipe{*axes, Reduction::sum_of_squares};
-    case Reduce::Kind::l2: return Recipe{*axes, Reduction::sum_of_squares, false, true};
-    default: return std::nullopt;
-  }
-}
-
 }  // namespace
 
-Fibres fibres_of(const View& source, const std::vector<int64_t>& axes, Lowering& lowering) {
-  // The axes gather where the innermost of them lies.
-  const auto is_chosen = [&](int64_t axis) { return std::find(axes.begin(), axes.end(), axis) != axes.end(); };
-  Order order = lowering.order_of(source);
-  const auto end = std::find_if(order.rbegin(), order.rend(), is_chosen).base();
-  const auto first = std::stable_partition(order.begin(), end, [&](int64_t axis) { return !is_chosen(axis); });
-
-  const auto size = [&](Order::iterator from, Order::iterator to) {
-    Expr total = 1;
-    for (; from != to; ++from) total *= source.shape[*from];
-    return total;
-  };
-  const Dims shape = {size(order.begin(), first), size(first, end), size(end, order.end())};
-  const auto direct = source.permuted(order).reshaped(shape);
-  if (direct && direct->is_contiguous_along(shape[2] == 1 ? 1 : 2)) return {order, *direct};
-  const View moved = lowering.temporary(source.dtype, source.shape, order);
-  lowering.copy(source, moved);
-  return {order, View::dense(moved.buffer, moved.dtype, shape, row_major(3))};
-}
-
-View emit_reduction(const View& source, const std::vector<int64_t>& axes, Reduction kind, bool average,
-                    Lowering& lowering, const Machine& machine) {
-  const Fibres fibres = fibres_of(source, axes, lowering);
-  Dims shape = source.shape;
-  for (const int64_t axis : axes) shape[axis] = 1;
-  View result = lowering.temporary(DType::float32, shape, fibres.order);
-  lowering.emit({std::make_shared<ReduceKernel>(machine, kind, average), {fibres.view}, {result}});
-  return result;
-}
-
-bool lower_reduction(const Node& node, Lowering& lowering, const Machine& machine) {
-  const auto recipe = recipe_for(node, lowering.module().analysis.operands(node));
-  if (!recipe || recipe->axes.empty() || lowering.fact(node.inputs[0]).rank() > LoopNest<1>::most_axes) return false;
-  View result =
-      emit_reduction(lowering.view(node.inputs[0]), recipe->axes, recipe->kind, recipe->average, lowering, machine);
-  if (recipe->takes_root) {
-    Formula root;
-    root.apply(Function::sqrt, root.read(result));
-    lowering.emit(root.step(machine, result));
-  }
-  for (auto axis = recipe->axes.rbegin(); result.rank() > lowering.fact(node.outputs[0]).rank(); ++axis) {
-    result.shape.erase(result.shape.begin() + *axis);
-    result.strides.erase(result.strides.begin() + *axis);
-  }
-  lowering.define(node.outputs[0], result);
-  return true;
+std::shared_ptr<const Kernel> VectorPrimitives::reduce(Reduction kind, bool average) const {
+  return std::make_shared<ReduceKernel>(machine_, kind, average);
 }
 
 }  // namespace anysize::cpu

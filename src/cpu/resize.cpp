@@ -1,24 +1,20 @@
 // Resize of height and width, in two passes from a small table for each axis. Each input row is resampled along its
 // length once, into a ring, and each output row is a blend of rows of the ring.
-#include "ops/resize.h"
+#include "recipes/resize.h"
 
-#include <array>
 #include <utility>
 
 #include "cpu/layer.h"
-#include "cpu/lower.h"
+#include "cpu/primitives.h"
 
 namespace anysize::cpu {
 namespace {
 
-/// Its inputs are the picture, and the node's scales and sizes. A planar one treats every channel as a picture.
 class ResizeKernel final : public Kernel {
  public:
-  /// The picture's axes are the node's batch, channels, `height_axis` and the one after it.
-  ResizeKernel(const Machine& machine, Resize op, int64_t height_axis, bool planar)
-      : machine_(machine), op_(std::move(op)), height_axis_(height_axis), planar_(planar) {}
+  ResizeKernel(const Machine& machine, PictureResize form) : machine_(machine), form_(std::move(form)) {}
 
-  std::string name() const override { return planar_ ? "resize-planes" : "resize-pixels"; }
+  std::string name() const override { return form_.planar ? "resize-planes" : "resize-pixels"; }
 
   std::size_t scratch_bytes(const Launch& launch) const override {
     Carver carver;
@@ -29,15 +25,15 @@ class ResizeKernel final : public Kernel {
   }
 
   void run(const Launch& launch) const override {
-    const AxisSampling down = sampling(launch, 0);
-    const AxisSampling across = sampling(launch, 1);
+    const AxisSampling down = form_.sampling(launch, 0);
+    const AxisSampling across = form_.sampling(launch, 1);
     const Geometry geometry = geometry_of(launch, down.taps(), across.taps());
     Carver carver(launch.scratch);
     const Tables tables = carve_tables(geometry, carver);
     fill_tables(geometry, down, across, tables);
 
     const Image& output = geometry.output;
-    const int64_t pictures = output.batch * (planar_ ? output.channels : 1);
+    const int64_t pictures = output.batch * (form_.planar ? output.channels : 1);
     const double cycles = static_cast<double>(output.pixel_count() * output.channels) / 2;
     machine_.split(pictures * output.height, cycles, [&](Range rows, int thread) {
       const Ring ring = carver.for_thread(thread, [&](Carver& own) { return carve_ring(geometry, own); });
@@ -80,32 +76,17 @@ class ResizeKernel final : public Kernel {
             output,
             row_taps,
             column_taps,
-            planar_ ? 1 : output.channels,
+            form_.planar ? 1 : output.channels,
             round_up(output.width, machine_.simd.lanes)};
   }
 
   /// A bound from the lengths alone, since the scales cannot be read when a size is bound.
   int64_t most_taps(const Launch& launch, int64_t axis) const {
-    const int64_t taps = op_.rule.interpolation == Interpolation::nearest  ? 1
-                         : op_.rule.interpolation == Interpolation::linear ? 2
-                                                                           : 4;
-    if (!op_.rule.antialias) return taps;
+    const int64_t taps = form_.op.rule.interpolation == Interpolation::nearest  ? 1
+                         : form_.op.rule.interpolation == Interpolation::linear ? 2
+                                                                                : 4;
+    if (!form_.op.rule.antialias) return taps;
     return taps * (2 * ceil_div(launch.inputs[0].shape[axis], launch.outputs[0].shape[axis]) + 1) + 2;
-  }
-
-  AxisSampling sampling(const Launch& launch, int64_t which) const {
-    const auto in_node_order = [&](std::span<const int64_t> nchw) {
-      return height_axis_ == 2 ? std::array{nchw[0], nchw[1], nchw[2], nchw[3]}
-                               : std::array{nchw[0], nchw[2], nchw[3], nchw[1]};
-    };
-    const auto length = [](const Array& array) {
-      return array.shape.empty() ? 0 : static_cast<std::size_t>(array.shape[0]);
-    };
-    const Array& scales = launch.inputs[1];
-    const Array& sizes = launch.inputs[2];
-    return op_.sampling(height_axis_ + which, in_node_order(launch.inputs[0].shape),
-                        in_node_order(launch.outputs[0].shape), {scales.as<const float>(), length(scales)},
-                        {sizes.as<const int64_t>(), length(sizes)});
   }
 
   static Tables carve_tables(const Geometry& geometry, Carver& carver) {
@@ -137,15 +118,15 @@ class ResizeKernel final : public Kernel {
                    Range rows) const {
     const Kernels& simd = machine_.simd;
     const auto& [input, output, taps, column_taps, depth, pitch] = geometry;
-    const int64_t image = planar_ ? picture / output.channels : picture;
-    const int64_t channel = planar_ ? picture % output.channels : 0;
+    const int64_t image = form_.planar ? picture / output.channels : picture;
+    const int64_t channel = form_.planar ? picture % output.channels : 0;
     const RowSampling columns = {tables.column_indices,
                                  column_taps > 1 ? tables.column_weights : nullptr,
                                  column_taps,
                                  output.width,
                                  pitch,
                                  input.width};
-    const bool is_flat = planar_ || output.pixel_stride == depth;
+    const bool is_flat = form_.planar || output.pixel_stride == depth;
 
     std::fill_n(ring.held, taps, -1);
     for (int64_t y = rows.begin; y < rows.end; ++y) {
@@ -156,8 +137,8 @@ class ResizeKernel final : public Kernel {
         ring.taps[tap] = place;
         if (std::exchange(ring.held[source % taps], source) == source) continue;
         const float* from = input.row(image, source) + channel * input.channel_stride;
-        planar_ ? simd.resample_plane(columns, from, place)
-                : simd.resample_pixels(columns, {from, input.pixel_stride}, {place, depth}, depth);
+        form_.planar ? simd.resample_plane(columns, from, place)
+                     : simd.resample_pixels(columns, {from, input.pixel_stride}, {place, depth}, depth);
       }
       const Target to = {output.row(image, y) + channel * output.channel_stride, output.pixel_stride};
       const int64_t pieces = is_flat ? 1 : output.width;
@@ -171,53 +152,13 @@ class ResizeKernel final : public Kernel {
   }
 
   const Machine& machine_;
-  Resize op_;
-  int64_t height_axis_;
-  bool planar_;
+  PictureResize form_;
 };
-
-/// Whether the result is bound for the caller, in planes, with nothing but elementwise work on the way.
-bool leaves_the_model(ValueId value, const Lowering& lowering) {
-  while (!lowering.uses().is_output(value)) {
-    const int reader = lowering.uses().sole_consumer(value);
-    if (reader < 0) return false;
-    const Node& node = lowering.module().graph.nodes[reader];
-    const auto* op = op_as<Elementwise>(node);
-    if (op == nullptr || !is_unary(op->function)) return false;
-    value = node.outputs[0];
-  }
-  return true;
-}
 
 }  // namespace
 
-bool lower_resize(const Node& node, Lowering& lowering, const Machine& machine) {
-  const auto* op = op_as<Resize>(node);
-  if (op == nullptr || !op->is_separable() || lowering.fact(node.inputs[0]).rank() != 4) return false;
-  const Operands operands = lowering.module().analysis.operands(node);
-  const bool is_nchw = op->keeps_axis(operands, 1);
-  if (!op->keeps_axis(operands, 0) || (!is_nchw && !op->keeps_axis(operands, 3))) return false;
-  if (operands.has_input(Resize::scales_input) && operands.dtype(Resize::scales_input) != DType::float32) return false;
-
-  // From the node's axes to N, C, H, W; and the orders of planes and of pixels, in the node's axes.
-  const Order to_nchw = is_nchw ? Order{0, 1, 2, 3} : Order{0, 3, 1, 2};
-  const Order& planes = to_nchw;
-  const Order pixels = is_nchw ? channels_last(4) : row_major(4);
-  const View given = lowering.view(node.inputs[0]);
-  const int64_t channels = lowering.typical(given.shape[to_nchw[1]]);
-  const bool is_planar_already = given.is_contiguous_along(planes.back()) && !given.is_contiguous_along(pixels.back());
-  const bool planar =
-      channels == 1 || (is_planar_already && channels < 8) || (is_nchw && leaves_the_model(node.outputs[0], lowering));
-
-  const Order& order = planar ? planes : pixels;
-  Step step{std::make_shared<ResizeKernel>(machine, *op, to_nchw[2], planar),
-            {lowering.contiguous(node.inputs[0], order).permuted(to_nchw)}};
-  for (const int64_t input : {Resize::scales_input, Resize::sizes_input}) {
-    step.inputs.push_back(node.input(input) == absent ? View() : lowering.dense(node.inputs[input]));
-  }
-  step.outputs = {lowering.allocate(node.outputs[0], order).permuted(to_nchw)};
-  lowering.emit(std::move(step));
-  return true;
+std::shared_ptr<const Kernel> VectorPrimitives::resize(const PictureResize& form) const {
+  return std::make_shared<ResizeKernel>(machine_, form);
 }
 
 }  // namespace anysize::cpu

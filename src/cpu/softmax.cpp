@@ -1,7 +1,4 @@
-#include "ops/softmax.h"
-
-#include "cpu/lower.h"
-#include "cpu/reduce.h"
+#include "cpu/primitives.h"
 
 namespace anysize::cpu {
 namespace {
@@ -43,17 +40,6 @@ class SoftmaxKernel final : public Kernel {
 
 }  // namespace
 
-bool lower_softmax(const Node& node, Lowering& lowering, const Machine& machine) {
-  const auto* op = op_as<Softmax>(node);
-  if (op == nullptr || op->kind != Softmax::Kind::softmax) return false;
-  const View input = lowering.view(node.inputs[0]);
-  std::vector<int64_t> axes = {normalize_axis(op->axis, input.rank())};
-  while (op->flattens && axes.back() + 1 < input.rank()) axes.push_back(axes.back() + 1);
-  const Fibres fibres = fibres_of(input, axes, lowering);
-  lowering.emit({std::make_shared<SoftmaxKernel>(machine),
-                 {fibres.view},
-                 {lowering.allocate_dense(node.outputs[0], fibres.order)}});
-  return true;
-}
+std::shared_ptr<const Kernel> VectorPrimitives::softmax() const { return std::make_shared<SoftmaxKernel>(machine_); }
 
 }  // namespace anysize::cpu

@@ -10,11 +10,16 @@
 #include "base/convert.h"
 #include "base/text.h"
 #include "cpu/backend.h"
+#include "cuda/backend.h"
 #include "property.h"
 #include "runtime/compiled_model.h"
 
 namespace anysize::test {
 namespace {
+
+/// As shares of the largest element.
+constexpr double float32_tolerance = 3e-5;
+constexpr double eleven_bit_tolerance = 1e-2;
 
 /// No pass, plan or view has a part in this.
 std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs) {
@@ -33,14 +38,14 @@ std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inp
 }
 
 /// Element by element, since one wrong pixel at an edge would hide in a norm.
-void compare(const Tensor& got, const Tensor& want, const std::string& context) {
+void compare(const Tensor& got, const Tensor& want, double tolerance, const std::string& context) {
   const std::vector<double> values = read_as<double>(got);
   const std::vector<double> expected = read_as<double>(want);
   double largest = 0;
   for (const double value : expected) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
   for (std::size_t i = 0; i < values.size(); ++i) {
     const bool same = values[i] == expected[i] || (std::isnan(values[i]) && std::isnan(expected[i]));
-    if (same || std::abs(values[i] - expected[i]) <= 3e-5 * largest + 2e-6) continue;
+    if (same || std::abs(values[i] - expected[i]) <= tolerance * largest + 2e-6) continue;
     falsified("{}: element {} of {} is {}, not {}", context, i, describe_shape(want.shape()), values[i], expected[i]);
   }
 }
@@ -80,7 +85,7 @@ void poison(Execution& execution, const Case& example) {
 }
 
 std::vector<Tensor> run_checked(Execution& execution, const Case& example, const std::string& context,
-                                std::set<std::string>& kernels) {
+                                std::set<std::string>& kernels, double tolerance = float32_tolerance) {
   poison(execution, example);
   std::vector<GuardedOutput> guarded;
   guarded.reserve(example.expected.size());
@@ -94,7 +99,7 @@ std::vector<Tensor> run_checked(Execution& execution, const Case& example, const
   std::vector<Tensor> outputs;
   for (std::size_t i = 0; i < guarded.size(); ++i) {
     if (!guarded[i].is_intact()) falsified("{}{}: a kernel wrote outside output {}", context, ran, i);
-    compare(guarded[i].tensor, example.expected[i], context + ran);
+    compare(guarded[i].tensor, example.expected[i], tolerance, context + ran);
     outputs.push_back(clone(guarded[i].tensor));
   }
   return outputs;
@@ -115,7 +120,38 @@ std::vector<Case> cases_for(const Graph& graph, const std::vector<Run>& runs) {
   return cases;
 }
 
+bool has_node(const Graph& graph, std::initializer_list<std::string_view> types) {
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(),
+                     [&](const Node& node) { return std::find(types.begin(), types.end(), node.type) != types.end(); });
+}
+
+/// One card and precision for each graph, so that a property's cases spread over them all.
+void check_on_a_gpu(const Graph& graph, const std::vector<Case>& cases) {
+  const int64_t choice = ssize(graph.values) + cases[0].inputs[0].size() / 3 + cases.back().expected[0].size() / 5;
+  const auto gpu = static_cast<int>(choice / 3 % cuda::usable_gpus());
+  // Fewer bits would move a quantized value by a whole step.
+  const bool may_narrow = has_node(graph, {"Conv", "ConvTranspose", "MatMul", "Gemm"}) &&
+                          !has_node(graph, {"QuantizeLinear", "DynamicQuantizeLinear"});
+  const auto precision = may_narrow ? static_cast<cuda::Precision>(choice % 3) : cuda::Precision::fp32;
+  const CompiledModel model(graph, cuda::make_backend(gpu, precision, cpu::make_backend({})));
+  Execution execution(model);
+  std::set<std::string> kernels;
+  for (const Case& example : cases) {
+    const std::string context = fmt::format("cuda:{} in precision {} at {}", gpu, static_cast<int>(precision),
+                                            describe_shape(example.inputs[0].shape()));
+    run_checked(execution, example, context, kernels,
+                precision == cuda::Precision::fp32 ? float32_tolerance : eleven_bit_tolerance);
+  }
+}
+
 }  // namespace
+
+bool tests_gpus() {
+  const char* device = std::getenv("ANYSIZE_TEST_DEVICE");
+  if (device == nullptr || std::string_view(device) != "cuda") return false;
+  if (cuda::usable_gpus() == 0) falsified("ANYSIZE_TEST_DEVICE is cuda, but no GPU can be used");
+  return true;
+}
 
 Tensor random_tensor(Shape shape, int64_t seed, double scale) {
   Tensor tensor(DType::float32, std::move(shape));
@@ -139,6 +175,10 @@ std::set<std::string> check_back_ends(const Graph& graph, const std::vector<Run>
   const std::vector<Case> cases = cases_for(graph, runs);
   std::vector<std::string> sets = cpu::instruction_sets();
   sets.insert(sets.end(), "reference");
+  if (tests_gpus() && !cases.empty()) {
+    check_on_a_gpu(graph, cases);
+    sets.resize(1);
+  }
   std::map<std::string, std::set<std::string>> kernels;
   for (const std::string& set : cases.empty() ? std::vector<std::string>() : sets) {
     std::vector<std::vector<Tensor>> on_one_thread;

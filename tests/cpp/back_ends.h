@@ -18,6 +18,9 @@ ValueId float_input(GraphBuilder& graph, const Shape& shape);
 /// An input that arrives channels-last, as a convolution would leave it. `shape` is [N, H, W, C].
 ValueId channels_last_input(GraphBuilder& graph, const Shape& shape);
 
+/// Whether ANYSIZE_TEST_DEVICE asks for "cuda". The checks below then run on a GPU and the best instruction set.
+bool tests_gpus();
+
 /// The shapes of a graph's inputs in one run.
 using Run = std::vector<Shape>;
 

@@ -9,6 +9,7 @@
 #include "back_ends.h"
 #include "base/convert.h"
 #include "cpu/backend.h"
+#include "cuda/backend.h"
 #include "property.h"
 #include "runtime/compiled_model.h"
 
@@ -76,16 +77,18 @@ TEST(CpuElementwise, FunctionsHoldOverTheWholeRangeOfFloats) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   std::vector<float> points = {0, infinity, -infinity, std::nanf(""), 0.5F, 1.5F, 2.5F, 1e30F, -1e30F};
   for (float x = 1e-6F; x < 200; x *= 1.07F) points.insert(points.end(), {x, -x});
-  const Tensor input = make_tensor(DType::float32, {ssize(points)}, points);
+  const Tensor input = make_tensor(DType::float32, {1, ssize(points)}, points);
 
   for (const std::string type : {"Abs",         "Ceil",      "Elu",       "Erf",      "Exp",  "Floor", "Gelu",
                                  "HardSigmoid", "HardSwish", "LeakyRelu", "Log",      "Mish", "Neg",   "Reciprocal",
                                  "Relu",        "Round",     "Sigmoid",   "Softplus", "Sqrt", "Swish", "Tanh"}) {
     GraphBuilder graph;
-    graph.output(graph.add(type, {float_input(graph, {-1})}));
+    graph.output(graph.add(type, {float_input(graph, {1, -1})}));
     const auto expected = read_as<double>(evaluate(graph.graph().nodes[0], {input})[0]);
-    for (const std::string& set : cpu::instruction_sets()) {
-      const CompiledModel model(graph.graph(), cpu::make_backend({.instruction_set = set}));
+    for (const std::string& set : tests_gpus() ? std::vector<std::string>{"cuda"} : cpu::instruction_sets()) {
+      const CompiledModel model(graph.graph(), set == "cuda"
+                                                   ? cuda::make_backend(0, cuda::Precision::fp32, cpu::make_backend({}))
+                                                   : cpu::make_backend({.instruction_set = set}));
       const auto got = read_as<double>(Execution(model).run({&input, 1})[0]);
       for (std::size_t i = 0; i < points.size(); ++i) {
         const bool same = got[i] == expected[i] || (std::isnan(got[i]) && std::isnan(expected[i]));

@@ -6,14 +6,28 @@ import pytest
 
 from tests.support.data import ROOT
 
-LAYERS = ["base", "shape", "graph", "ops", "onnx", "passes", "runtime", "cpu", "cuda", "diagnose", "image", "api"]
+LAYERS = [
+    "base",
+    "shape",
+    "graph",
+    "ops",
+    "onnx",
+    "passes",
+    "runtime",
+    "recipes",
+    "cpu",
+    "cuda",
+    "diagnose",
+    "image",
+    "api",
+]
 OPEN_TO_ALL = {f"anysize/{name}.h" for name in ["diagnose", "error", "match", "options", "picture", "tensor"]}
 
 
 def includes(folder):
     """(file, header) for each of the project's headers that is included by its path."""
     for file in sorted((ROOT / folder).rglob("*")):
-        if file.suffix in {".h", ".cpp", ".inc"}:
+        if file.suffix in {".h", ".cpp", ".inc", ".cu", ".cuh"}:
             for header in re.findall(r'^\s*#\s*include\s*["<]([^">]+/[^">]+)', file.read_text(), re.MULTILINE):
                 if header.split("/")[0] in {*LAYERS, "anysize", "src", ".."}:
                     yield file.relative_to(ROOT).as_posix(), header
@@ -28,6 +42,10 @@ def test_a_layer_includes_only_those_before_it(layer):
     allowed = set(LAYERS[: LAYERS.index(layer) + 1]) | ({"anysize"} if layer == "api" else set())
     found = includes(f"src/{layer}")
     assert [pair for pair in found if pair[1] not in OPEN_TO_ALL and pair[1].split("/")[0] not in allowed] == []
+
+
+def test_the_back_ends_do_not_know_each_other():
+    assert [pair for pair in includes("src/cuda") if pair[1].startswith("cpu/")] == []
 
 
 @pytest.mark.parametrize("folder", ["include", "cli", "python"])

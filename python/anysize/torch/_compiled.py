@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
@@ -13,7 +14,12 @@ from ._structure import Inputs, Outputs
 
 def run_engine(engine: Engine, names: Sequence[str], tensors: Sequence[Tensor]) -> list[Tensor]:
     """Runs an engine on tensors. Both ways, memory is shared through DLPack."""
-    results = engine.run({name: tensor.detach() for name, tensor in zip(names, tensors, strict=True)})
+    on_gpu = [] if engine.device == "cpu" else [tensor.device for tensor in tensors if tensor.is_cuda]
+    stream = torch.cuda.current_stream(on_gpu[0]).cuda_stream if on_gpu else 0
+    arrays = [
+        tensor.detach().contiguous() if on_gpu and tensor.is_cuda else tensor.detach().cpu() for tensor in tensors
+    ]
+    results = engine.run(dict(zip(names, arrays, strict=True)), stream=stream)
     return [from_dlpack(result) for result in results.values()]
 
 

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "cpu/simd/byte_kernels.h"
+#include "recipes/reduction.h"
 
 namespace anysize {
 enum class Function : std::uint8_t;
@@ -159,8 +160,6 @@ struct RowSampling {
   int64_t pitch = 0;
   int64_t input_length = 0;
 };
-
-enum class Reduction { sum, sum_of_squares, max, min };
 
 /// `rows` lines of `columns` adjacent elements.
 template <class Element>

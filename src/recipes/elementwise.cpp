@@ -1,12 +1,12 @@
 // Elementwise nodes become formulas. A node that follows another extends its formula.
 #include "base/convert.h"
-#include "cpu/formula.h"
-#include "cpu/loop_nest.h"
-#include "cpu/lower.h"
 #include "ops/normalization.h"
 #include "passes/pointwise_forms.h"
+#include "recipes/formula.h"
+#include "recipes/loop_nest.h"
+#include "recipes/recipes.h"
 
-namespace anysize::cpu {
+namespace anysize {
 namespace {
 
 bool is_among(Function function, std::initializer_list<Function> functions) {
@@ -46,8 +46,8 @@ class FormulaBuilder {
 
   Formula& formula() { return formula_; }
 
-  bool emit(const Machine& machine) {
-    Step step = formula_.step(machine, lowering_.allocate(node_.outputs[0], order_));
+  bool emit(const Primitives& primitives) {
+    Step step = formula_.step(primitives, lowering_.allocate(node_.outputs[0], order_));
     continues_ ? lowering_.merge_into_last_step(std::move(step)) : lowering_.emit(std::move(step));
     return true;
   }
@@ -92,7 +92,7 @@ class FormulaBuilder {
   bool continues_ = false;
 };
 
-bool lower_batch_norm(const Affine& affine, FormulaBuilder& builder, Lowering& lowering, const Machine& machine) {
+bool lower_batch_norm(const Affine& affine, FormulaBuilder& builder, Lowering& lowering, const Primitives& primitives) {
   Shape shape(lowering.fact(affine.input).rank() - affine.axis, 1);
   shape[0] = ssize(affine.scale);
   const Formula::Term x = builder.read({affine.input})[0];
@@ -102,21 +102,21 @@ bool lower_batch_norm(const Affine& affine, FormulaBuilder& builder, Lowering& l
   };
   const Formula::Term scaled = formula.apply(Function::multiply, x, constant(affine.scale));
   formula.apply(Function::add, scaled, constant(affine.shift));
-  return builder.emit(machine);
+  return builder.emit(primitives);
 }
 
-bool lower_power(const Node& node, double exponent, FormulaBuilder& builder, const Machine& machine) {
+bool lower_power(const Node& node, double exponent, FormulaBuilder& builder, const Primitives& primitives) {
   if (exponent != 2 && exponent != 3 && exponent != 0.5) return false;
   const Formula::Term x = builder.read({node.inputs[0]})[0];
   Formula& formula = builder.formula();
   exponent == 0.5 ? formula.apply(Function::sqrt, x) : formula.apply(Function::multiply, x, x);
   if (exponent == 3) formula.apply(Function::multiply, formula.result(), x);
-  return builder.emit(machine);
+  return builder.emit(primitives);
 }
 
 }  // namespace
 
-bool has_unary_kernel(Function function) {
+bool is_formula_function(Function function) {
   using F = Function;
   return is_among(function, {F::abs,     F::ceil,     F::clip,      F::elu,          F::erf,        F::exp,
                              F::floor,   F::gelu,     F::gelu_tanh, F::hard_sigmoid, F::hard_swish, F::leaky_relu,
@@ -124,25 +124,25 @@ bool has_unary_kernel(Function function) {
                              F::sigmoid, F::softplus, F::sqrt,      F::swish,        F::tanh});
 }
 
-bool lower_elementwise(const Node& node, Lowering& lowering, const Machine& machine) {
+bool lower_elementwise(const Node& node, Lowering& lowering, const Primitives& primitives) {
   const Module& module = lowering.module();
   if (lowering.fact(node.outputs[0]).rank() > LoopNest<1>::most_axes) return false;
   FormulaBuilder builder(node, lowering);
   if (op_as<BatchNormalization>(node) != nullptr) {
     const auto affine = as_affine(node, module);
-    return affine && lower_batch_norm(*affine, builder, lowering, machine);
+    return affine && lower_batch_norm(*affine, builder, lowering, primitives);
   }
   const auto* op = op_as<Elementwise>(node);
   if (op == nullptr) return false;
 
-  if (const auto activation = as_activation(node, module); activation && has_unary_kernel(*activation->function)) {
+  if (const auto activation = as_activation(node, module); activation && is_formula_function(*activation->function)) {
     const Formula::Term x = builder.read({node.inputs[0]})[0];
     builder.formula().apply(*activation->function, x, activation->alpha, activation->beta);
-    return builder.emit(machine);
+    return builder.emit(primitives);
   }
   if (const Tensor exponent = module.constant(node.input(1));
       op->function == Function::pow && exponent && exponent.size() == 1) {
-    return lower_power(node, read_as<double>(exponent)[0], builder, machine);
+    return lower_power(node, read_as<double>(exponent)[0], builder, primitives);
   }
 
   const bool is_mean = op->function == Function::mean;
@@ -152,7 +152,7 @@ bool lower_elementwise(const Node& node, Lowering& lowering, const Machine& mach
   Formula::Term result = terms[0];
   for (const Formula::Term term : std::span(terms).subspan(1)) result = builder.formula().apply(function, result, term);
   if (is_mean) builder.formula().multiply_add(result, 1 / static_cast<float>(terms.size()), 0);
-  return builder.emit(machine);
+  return builder.emit(primitives);
 }
 
-}  // namespace anysize::cpu
+}  // namespace anysize

@@ -3,17 +3,21 @@
 //   Formula formula;
 //   const auto x = formula.read(input);
 //   formula.apply(Function::multiply, x, formula.apply(Function::sigmoid, x));
-//   lowering.emit(formula.step(machine, output));
+//   lowering.emit(formula.step(primitives, output));
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "cpu/machine.h"
 #include "ops/elementwise.h"
 #include "runtime/plan.h"
 
-namespace anysize::cpu {
+namespace anysize {
+
+class Primitives;
+
+/// Whether every back end's formulas, and so their epilogues, have this function of one value.
+bool is_formula_function(Function function);
 
 class Formula {
  public:
@@ -49,7 +53,7 @@ class Formula {
   }
 
   /// Writes the last result to `output`, against which the inputs broadcast. It has 12 axes at most.
-  Step step(const Machine& machine, const View& output) const;
+  Step step(const Primitives& primitives, const View& output) const;
 
  private:
   Term add(const Operation& operation) {
@@ -61,4 +65,15 @@ class Formula {
   std::vector<Operation> operations_;
 };
 
-}  // namespace anysize::cpu
+/// Its inputs are the formula's, broadcast to the output.
+class FormulaKernel : public Kernel {
+ public:
+  explicit FormulaKernel(std::vector<Formula::Operation> operations) : operations_(std::move(operations)) {}
+
+  const std::vector<Formula::Operation>& operations() const { return operations_; }
+
+ private:
+  std::vector<Formula::Operation> operations_;
+};
+
+}  // namespace anysize

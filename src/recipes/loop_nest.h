@@ -8,7 +8,7 @@
 
 #include "runtime/kernel.h"
 
-namespace anysize::cpu {
+namespace anysize {
 
 template <std::size_t MostArrays>
 class LoopNest {
@@ -86,4 +86,4 @@ class LoopNest {
   int64_t count_ = 0;
 };
 
-}  // namespace anysize::cpu
+}  // namespace anysize

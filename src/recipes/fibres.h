@@ -3,10 +3,10 @@
 
 #include <vector>
 
-#include "cpu/machine.h"
+#include "recipes/primitives.h"
 #include "runtime/lowering.h"
 
-namespace anysize::cpu {
+namespace anysize {
 
 struct Fibres {
   /// Of the array's own axes. Those worked along are neighbours in it.
@@ -20,6 +20,6 @@ Fibres fibres_of(const View& source, const std::vector<int64_t>& axes, Lowering&
 
 /// Reduces one or more `axes` to length 1. An average divides the result by their size.
 View emit_reduction(const View& source, const std::vector<int64_t>& axes, Reduction kind, bool average,
-                    Lowering& lowering, const Machine& machine);
+                    Lowering& lowering, const Primitives& primitives, DType dtype = DType::float32);
 
-}  // namespace anysize::cpu
+}  // namespace anysize

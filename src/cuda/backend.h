@@ -1,0 +1,22 @@
+// The CUDA back end. Its kernels take every size as an argument, so a new size costs no more than a few divisions.
+#pragma once
+
+#include <memory>
+
+#include "runtime/backend.h"
+
+namespace anysize::cuda {
+
+/// Of convolutions and matrix products, which always add in float32. With fp16, their results are also kept so.
+enum class Precision { fp32, tf32, fp16 };
+
+/// `host` takes the nodes that have no GPU kernel, and its passes serve both. Throws an Error that says what is missing
+/// if the GPU cannot be used.
+std::shared_ptr<const Backend> make_backend(int gpu, Precision precision, std::shared_ptr<const Backend> host);
+
+/// 0 where the driver or our kernels are missing.
+int usable_gpus();
+
+void order_streams(int gpu, void* stream, void* waiter);
+
+}  // namespace anysize::cuda

@@ -1,0 +1,12 @@
+// libanysize_cuda.so, which holds the compiled kernels and nothing else. Only it needs the toolkit to be built.
+#pragma once
+
+namespace anysize::cuda {
+
+/// The kernels of one source file, for the cards from that generation on; Hopper's are for Hopper alone.
+enum class Family { common, ampere, hopper };
+
+/// What the driver loads. Throws an Error if the library is missing or belongs to another version of anysize.
+const void* image_of(Family family);
+
+}  // namespace anysize::cuda

@@ -1,0 +1,54 @@
+// Large float16 products on Hopper. Each of two groups of four warps multiplies straight from shared memory, and the
+// next step's instructions are under way before the last ones end.
+#include "cuda/kernels/pipeline.cuh"
+
+namespace anysize::cuda {
+
+using namespace cute;
+
+template <const Tile& tile, class Instruction>
+ANYSIZE_INLINE void multiply_in_warp_groups(const ProductArguments& arguments) {
+  using Steps = Pipeline<half_t, tile>;
+  const auto tiled_mma = make_tiled_mma(Instruction{}, Layout<Shape<_2, _1, _1>>{});
+  const auto mma = tiled_mma.get_slice(threadIdx.x);
+  const auto lines = [](half_t* start, auto count) {
+    return make_tensor(make_smem_ptr(start), tile_to_shape(GMMA::Layout_K_SW128_Atom<half_t>{},
+                                                           make_shape(count, Int<Steps::step_length>{})));
+  };
+  Tensor sums = partition_fragment_C(tiled_mma, Shape<Int<tile.rows>, Int<tile.columns>>{});
+  clear(sums);
+
+  // Two stages are in use, by this step and the one before. The others are being filled.
+  constexpr int ahead = tile.stages - 2;
+  const Share share(arguments, tile.rows, tile.columns);
+  const Steps pipeline(arguments, share);
+#pragma unroll 1
+  for (int step = 0; step < ahead; ++step) pipeline.fetch(step);
+  warpgroup_fence_operand(sums);
+#pragma unroll 1
+  for (int step = 0; step < share.steps; ++step) {
+    cp_async_wait<ahead - 1>();
+    // The tensor cores see what ordinary copies wrote only after this.
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    __syncthreads();
+    warpgroup_arrive();
+    gemm(tiled_mma, mma.make_fragment_A(mma.partition_A(lines(Steps::rows_of(step), Int<tile.rows>{}))),
+         mma.make_fragment_B(mma.partition_B(lines(Steps::columns_of(step), Int<tile.columns>{}))), sums);
+    warpgroup_commit_batch();
+    pipeline.fetch(step + ahead);
+    warpgroup_wait<1>();
+  }
+  warpgroup_wait<0>();
+  warpgroup_fence_operand(sums);
+  write_sums<tile>(arguments, share, mma, sums);
+}
+
+ANYSIZE_KERNEL(hopper_128x256.threads, 1) hopper_fp16_128x256(ANYSIZE_ARGUMENTS ProductArguments arguments) {
+  multiply_in_warp_groups<hopper_128x256, SM90_64x256x16_F32F16F16_SS<GMMA::Major::K, GMMA::Major::K>>(arguments);
+}
+
+ANYSIZE_KERNEL(hopper_128x128.threads, 2) hopper_fp16_128x128(ANYSIZE_ARGUMENTS ProductArguments arguments) {
+  multiply_in_warp_groups<hopper_128x128, SM90_64x128x16_F32F16F16_SS<GMMA::Major::K, GMMA::Major::K>>(arguments);
+}
+
+}  // namespace anysize::cuda

@@ -1,0 +1,81 @@
+// Copies, changes of layout and fused elementwise formulas, over any strides.
+#pragma once
+
+#include "cuda/kernels/functions.cuh"
+
+namespace anysize::cuda {
+
+/// Where an item lies along each loop. Along the first, it covers `width` elements.
+class Position {
+ public:
+  ANYSIZE_INLINE Position(const Loops& loops, uint32_t item, int width) {
+    unrolled<most_loops>([&](int i) { along[i] = i < loops.depth ? split_off(item, loops.counts[i]) : 0; });
+    along[0] *= width;
+    count = static_cast<int>(min(static_cast<int64_t>(width), loops.line_length - along[0]));
+  }
+
+  ANYSIZE_INLINE int64_t in(const Strided& array) const {
+    int64_t offset = 0;
+    unrolled<most_loops>([&](int i) { offset += along[i] * array.strides[i]; });
+    return offset;
+  }
+
+  ANYSIZE_INLINE Pack read(const Strided& array) const { return load(array.start, in(array), array.strides[0], count); }
+
+  ANYSIZE_INLINE void write(const Strided& array, const Pack& pack) const {
+    store(array.start, in(array), array.strides[0], count, pack);
+  }
+
+  int along[most_loops];
+  int count;
+};
+
+ANYSIZE_KERNEL(block_threads) copy(ANYSIZE_ARGUMENTS CopyArguments arguments) {
+  if (item_of_thread() >= arguments.loops.items) return;
+  const Position position(arguments.loops, item_of_thread(), pack_length);
+  position.write(arguments.to, position.read(arguments.from));
+}
+
+/// The target is contiguous along the first loop and the source along the second.
+ANYSIZE_KERNEL(block_threads) transpose(ANYSIZE_ARGUMENTS CopyArguments arguments) {
+  constexpr int side = CopyArguments::tile;
+  __shared__ float tile[side][side + 1];
+  const auto& [loops, second_length, to, from] = arguments;
+  Position corner(loops, blockIdx.x, side);
+  corner.along[1] *= side;
+  const int64_t lines = second_length - corner.along[1];
+  const int lane = threadIdx.x % side;
+
+  for (int first = threadIdx.x / side; first < corner.count && lane < lines; first += block_threads / side) {
+    tile[first][lane] = load(from.start, corner.in(from) + first * from.strides[0] + lane * from.strides[1]);
+  }
+  __syncthreads();
+  for (int second = threadIdx.x / side; second < side && second < lines && lane < corner.count;
+       second += block_threads / side) {
+    store(to.start, corner.in(to) + lane * to.strides[0] + second * to.strides[1], tile[lane][second]);
+  }
+}
+
+ANYSIZE_KERNEL(block_threads) formula(ANYSIZE_ARGUMENTS FormulaArguments arguments) {
+  if (item_of_thread() >= arguments.loops.items) return;
+  const Position position(arguments.loops, item_of_thread(), pack_length);
+  // Most instructions read only inputs and the latest result. The few others go through local memory.
+  Pack latest = pack_of(0);
+  Pack kept[FormulaArguments::most_instructions];
+#pragma nv_diag_suppress used_before_set
+  const auto value = [&](int term) {
+    if (term == FormulaArguments::latest) return latest;
+    if (term < FormulaArguments::latest) return position.read(arguments.inputs[term]);
+    return kept[term - FormulaArguments::first_kept];
+  };
+#pragma unroll 1
+  for (int i = 0; i < arguments.length; ++i) {
+    const auto& [operation, a, b, is_kept] = arguments.instructions[i];
+    const Pack first = value(a);
+    latest = operation.math < Math::add ? apply(operation, first) : apply(operation.math, first, value(b));
+    if (is_kept) kept[i] = latest;
+  }
+  position.write(arguments.output, latest);
+}
+
+}  // namespace anysize::cuda

@@ -1,0 +1,48 @@
+// What the back end's lowerings and kernels share.
+#pragma once
+
+#include <vector>
+
+#include "cuda/memory.h"
+#include "cuda/tiling.h"
+#include "ops/activation.h"
+#include "recipes/primitives.h"
+
+namespace anysize::cuda {
+
+/// A card at one precision. Kernels are loaded when it is made, so that no run waits for one.
+class Machine final : public Primitives {
+ public:
+  Machine(const Gpu& card, Precision asked);
+
+  const Gpu& gpu;
+  const Memory memory;
+  const Precision precision;
+  const std::vector<Variant> variants;
+  /// For each variant.
+  std::vector<Entry> products;
+
+  /// The type in which products read their operands.
+  DType operand_type() const { return precision == Precision::fp16 ? DType::float16 : DType::float32; }
+  int64_t chunk_length() const { return chunk_bytes / static_cast<int64_t>(size_of(operand_type())); }
+
+  std::shared_ptr<const Kernel> copy() const;
+  std::shared_ptr<const Kernel> formula(std::vector<Formula::Operation> operations) const override;
+  std::shared_ptr<const Kernel> reduce(Reduction kind, bool average) const override;
+  std::shared_ptr<const Kernel> softmax() const override;
+  std::shared_ptr<const Kernel> layer_norm(bool centres, float epsilon) const override;
+  std::shared_ptr<const Kernel> resize(const PictureResize& form) const override;
+  void emit_linear(const Node& node, const Linear& linear, Lowering& lowering) const override;
+  void emit_batched(const View& left, const View& right, const View& output, const Activation& activation,
+                    Lowering& lowering) const override;
+};
+
+// Each returns false for a node that it does not take.
+bool lower_cast(const Node& node, Lowering& lowering);
+bool lower_convolution(const Node& node, Lowering& lowering, const Machine& machine);
+bool lower_pool(const Node& node, Lowering& lowering, const Machine& machine);
+
+/// Throws an Error unless each product kernel gives the exact answer to a small problem on this card.
+void check_products(const Machine& machine);
+
+}  // namespace anysize::cuda

@@ -1,0 +1,45 @@
+// Which kernel computes a product, and in how many splits of its depth. It is arithmetic on the sizes, with no trial.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "cuda/backend.h"
+#include "cuda/gpu.h"
+
+namespace anysize::cuda {
+
+struct Variant {
+  const char* name;
+  Family family;
+  Precision precision;
+  Tile tile;
+  /// Multiplications in each cycle of one multiprocessor, at best.
+  int rate;
+
+  int element_bytes() const { return precision == Precision::fp16 ? 2 : 4; }
+  int shared_bytes() const;
+};
+
+/// `asked`, or fp32 on a card that lacks the tensor cores for it.
+Precision precision_on(const Card& card, Precision asked);
+
+std::vector<Variant> variants_for(const Card& card, Precision precision);
+
+struct ProductSize {
+  int64_t batches = 1;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t steps = 0;
+};
+
+struct Tiling {
+  std::size_t variant = 0;
+  int64_t splits = 1;
+  /// In each split but the last, which may have fewer. None is empty.
+  int64_t split_steps = 1;
+};
+
+Tiling choose_tiling(const ProductSize& size, std::span<const Variant> variants, const Card& card);
+
+}  // namespace anysize::cuda

@@ -1,0 +1,144 @@
+"""An engine on a GPU: memory, streams, graphs, fallbacks and errors."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import anysize
+from tests.cuda.driver import Lent, counts, download, is_emulated, new_stream, used_memory
+from tests.support.command import anysize_command, run_python
+from tests.support.matching import OnnxRuntime, assert_matches
+from tests.support.models import identity, make_model, node, pyramid, random, save, small_net
+
+
+def load(model, device="cuda", **options):
+    return anysize.load(model.SerializeToString(), device, **options)
+
+
+def downloaded(outputs, stream=1):
+    return {name: download(value, stream) for name, value in outputs.items()}
+
+
+def test_one_engine_file_serves_both_devices(tmp_path):
+    load(small_net(), "cpu").save(tmp_path / "net.engine")
+    engine = pickle.loads(pickle.dumps(anysize.load(tmp_path / "net.engine", "cuda")))
+    assert (engine.device, engine.fallbacks) == ("cuda", [])
+    for shape in [(1, 3, 20, 31), (2, 3, 5, 4), (1, 3, 1, 1)]:
+        assert_matches(engine.run(random(*shape)), OnnxRuntime(small_net()).run(random(*shape)))
+    assert engine.run(random(0, 3, 8, 8))["features"].shape == (0, 8, 4, 4)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16"])
+def test_every_card_runs_every_precision(precision):
+    x = random(1, 3, 18, 21)
+    want = OnnxRuntime(small_net()).run(x)["features"]
+    for gpu in range(anysize.usable_gpus()):
+        got = load(small_net(), f"cuda:{gpu}", precision=precision).run(x)["features"]
+        assert got.dtype == np.float32
+        assert np.linalg.norm(got - want) < (1e-5 if precision == "fp32" else 2e-3) * np.linalg.norm(want)
+
+
+def test_tensors_stay_on_the_gpu_and_on_the_callers_stream():
+    engine, stream, other = load(small_net()), new_stream(), new_stream()
+    inputs = [Lent(random(1, 3, side, 9)) for side in (12, 7, 10)]
+    # Nothing waits between these, and they share one arena.
+    results = [engine.run(x, stream=own) for x, own in zip(inputs, [stream, other, 0], strict=True)]
+    for x, outputs in reversed(list(zip(inputs, results, strict=True))):
+        assert_matches(downloaded(outputs, other), OnnxRuntime(small_net()).run(x.array))
+
+
+def test_an_output_feeds_another_engine_and_outlives_its_own():
+    x, double = Lent(random(2, 3, 4, 5)), make_model([node("Add", "x x", "y")], {"x": list("NCHW")}, ["y"])
+    first = load(double).run(x, stream=new_stream())["y"]
+    assert_matches(download(load(double).run(first)["y"]), 4 * x.array)
+
+
+def test_outputs_go_into_the_callers_memory_on_either_side_at_any_alignment():
+    x, scores = Lent(random(1, 3, 8, 8), offset=4), np.empty((1, 8), np.float32)
+    features = Lent(np.zeros((1, 8, 4, 4), np.float32), offset=12)
+    load(small_net()).run(x, out={"features": features, "scores": scores})
+    assert_matches({"features": download(features), "scores": scores}, OnnxRuntime(small_net()).run(x.array))
+
+
+def test_a_strided_tensor_or_one_on_another_card_is_refused():
+    with pytest.raises(TypeError, match="input 'x' is on a GPU, where it must be a contiguous"):
+        load(identity(rank=2)).run(Lent(random(3, 4), strides=(1, 3)))
+    if anysize.usable_gpus() > 1:
+        with pytest.raises(anysize.ShapeError, match="input 'x' is on cuda:0, but the engine runs on cuda:1"):
+            load(identity(rank=2), "cuda:1").run(Lent(random(3, 4)))
+
+
+def test_a_new_size_neither_allocates_nor_waits_nor_builds_anything():
+    engine, inputs = load(pyramid()), [Lent(random(1, 3, side, 16)) for side in (32, 8, 28, 12, 20)]
+    engine.run(inputs[0])
+    calls = ["cuMemAlloc_v2", "cuStreamSynchronize", "cuCtxSynchronize", "cuModuleGetFunction", "cuGraphCreate"]
+    before = counts(*calls)
+    for x in inputs[1:]:
+        engine.run(x)
+    assert list(counts(*calls) - before) == [0] * len(calls)
+
+
+def test_a_repeated_size_goes_as_one_graph_whatever_its_tensors_are():
+    engine, oracle = load(pyramid()), OnnxRuntime(pyramid())
+    inputs = [Lent(random(1, 3, side, 8, seed=seed)) for seed, side in enumerate([8] * 5 + [256] + [8] * 4)]
+    before = counts("cuGraphCreate", "cuGraphLaunch") if is_emulated() else None
+    results = [engine.run(x) for x in inputs]
+    for x, outputs in zip(inputs, results, strict=True):
+        assert_matches(downloaded(outputs), oracle.run(x.array))
+    assert before is None or list(counts("cuGraphCreate", "cuGraphLaunch") - before) == [2, 5]
+
+
+def test_memory_stays_flat_over_a_thousand_sizes_and_can_be_given_back():
+    model = make_model([node("Relu", "x", "r"), node("Softmax", "r", "y")], {"x": ["H", "W"]}, ["y"])
+    engine = load(model)
+    empty = used_memory()
+    engine.run(random(25, 40))
+    full = used_memory()
+    for index in range(1000):
+        engine.run(random(1 + index // 40, 1 + index % 40))
+    assert used_memory() <= full
+    engine.release_memory()
+    assert used_memory() <= empty
+
+
+def test_out_of_memory_gives_the_bytes_and_leaves_the_engine_usable():
+    nodes = [node("Expand", "x shape", "wide"), node("Relu", "wide", "active"), node("ReduceMax", "active", "y")]
+    engine = load(make_model(nodes, {"x": ["H", 1]}, ["y"], {"shape": np.array([1, 2**16])}))
+    with pytest.raises(anysize.Error, match=r"out of memory on cuda:0: 512.0 GiB \(549755813888 bytes\) are needed"):
+        engine.run(np.ones((2**20, 1), np.float32))
+    assert engine.run(np.full((1, 1), 3, np.float32))["y"] == 3
+
+
+def test_a_node_without_a_kernel_falls_back_visibly(tmp_path):
+    nodes = [node("Relu", "x", "a"), node("Sin", "a", "b", name="wave"), node("Add", "a b", "c")]
+    model = make_model([*nodes, node("NonZero", "a", "where", name="find")], {"x": ["H", "W"]}, ["c", "where"])
+    engine = load(model)
+    assert engine.fallbacks == ["Sin 'wave'", "NonZero 'find'"]
+    assert_matches(engine.run(random(5, 7)), OnnxRuntime(model).run(random(5, 7)))
+    path = save(model, tmp_path / "model.onnx")
+    table = anysize_command("bench", path, "--device", "cuda", "--shape", "x=5x7", "--runs", "1", "--per-op").stdout
+    assert all(kernel in table for kernel in ["cuda-elementwise", "download", "reference", "upload"])
+
+
+def test_threads_share_an_engine():
+    engine, inputs = load(small_net()), [random(1, 3, side, 6) for side in range(1, 17)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(engine.run, inputs))
+    for x, outputs in zip(inputs, results, strict=True):
+        assert np.array_equal(outputs["features"], engine.run(x)["features"])
+
+
+@pytest.mark.parametrize(
+    ("device", "environment", "words"),
+    [
+        ("cuda:99", {}, "there is no cuda:99"),
+        ("cuda", {"CUDA_VISIBLE_DEVICES": ""}, "driver finds none"),
+        ("cuda", {"ANYSIZE_CUDA_LIBRARY": "/nowhere/libanysize_cuda.so"}, "kernels for it are missing"),
+        ("cuda", {"ANYSIZE_CUDA_LIBRARY": "libm.so.6"}, "another version of anysize"),
+    ],
+)
+def test_an_error_says_what_is_missing(tmp_path, device, environment, words):
+    program = f"import anysize; anysize.load({str(save(identity(), tmp_path / 'model.onnx'))!r}, {device!r})"
+    assert words in run_python("-c", program, env=environment, expect=1).stderr
