@@ -3,8 +3,7 @@ add_executable(anysize_cli ${sources})
 target_link_libraries(anysize_cli PRIVATE anysize CLI11::CLI11 fmt::fmt libzip::zip nlohmann_json::nlohmann_json)
 set_target_properties(anysize_cli PROPERTIES OUTPUT_NAME anysize RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-if(SKBUILD)
-  install(TARGETS anysize_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
-else()
+# A wheel has it inside the package: see python/CMakeLists.txt.
+if(NOT SKBUILD)
   install(TARGETS anysize_cli)
 endif()
