@@ -6,6 +6,7 @@
 
 #include "errors.h"
 #include "files.h"
+#include "json_text.h"
 #include "notation.h"
 #include "values.h"
 
@@ -25,14 +26,13 @@ std::string take_token(std::string_view& text) {
     text.remove_prefix(token.size());
     return token;
   }
-  size_t at = 1;
-  for (; at < text.size() && text[at] != quote; ++at) {
-    const bool escapes =
-        text[at] == '\\' && at + 1 < text.size() && std::ispunct(static_cast<unsigned char>(text[at + 1])) != 0;
-    token += text[escapes ? ++at : at];
-  }
-  text.remove_prefix(std::min(at + 1, text.size()));
-  return token;
+  size_t end = 1;
+  while (end < text.size() && text[end] != quote) end += text[end] == '\\' ? 2 : 1;
+  token = text.substr(1, end - 1);
+  text.remove_prefix(std::min(end + 1, text.size()));
+  // Python's one escape that JSON lacks. What JSON cannot read is left as it is.
+  for (size_t at = 0; (at = token.find("\\'", at)) != std::string::npos;) token.erase(at, 1);
+  return from_json_string('"' + token + '"').value_or(token);
 }
 
 /// A list of names, or a dict from numbers to names, as JSON or Python writes it.

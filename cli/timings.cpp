@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "errors.h"
+#include "json_text.h"
 #include "notation.h"
 
 namespace anysize::cli {
@@ -104,6 +105,11 @@ Summary summarize(std::vector<double> values) {
 }
 
 std::string json_string(const std::string& text) { return dump(text); }
+
+std::optional<std::string> from_json_string(const std::string& json) {
+  const Json parsed = Json::parse(json, nullptr, /*allow_exceptions=*/false);
+  return parsed.is_string() ? std::optional(parsed.get<std::string>()) : std::nullopt;
+}
 
 void print_text(const Timings& timings) {
   const int threads = timings.options.threads;

@@ -39,9 +39,6 @@ struct Summary {
 /// Of at least one value.
 Summary summarize(std::vector<double> values);
 
-/// In quotes, with escapes.
-std::string json_string(const std::string& text);
-
 void print_text(const Timings& timings);
 void print_json(const Timings& timings);
 

@@ -53,7 +53,11 @@ std::vector<std::string> split_list(std::string_view text) {
   bool is_quoted = false;
   for (const char c : text) {
     is_quoted = is_quoted != (c == '\'' || c == '"');
-    c == ',' && !is_quoted ? void(entries.emplace_back()) : entries.back().push_back(c);
+    if (c == ',' && !is_quoted) {
+      entries.emplace_back();
+    } else {
+      entries.back() += c;
+    }
   }
   std::erase(entries, "");
   return entries;
@@ -232,7 +236,9 @@ std::pair<std::string, std::string> split_name_and_value(std::string_view entry)
   if (text.starts_with('\'') || text.starts_with('"')) {
     const size_t end = text.find(std::string{text[0], ':'}, 1);
     if (end == std::string::npos) fail<UsageError>("the quotes in {} must close just before a colon", entry);
-    return {text.substr(1, end - 1), text.substr(end + 2)};
+    const std::string value = text.substr(end + 2);
+    const bool is_quoted_too = value.size() > 1 && value.front() == text[0] && value.back() == text[0];
+    return {text.substr(1, end - 1), is_quoted_too ? value.substr(1, value.size() - 2) : value};
   }
   const size_t colon = text.rfind(':');
   return {colon == std::string::npos ? "" : text.substr(0, colon), text.substr(colon + 1)};

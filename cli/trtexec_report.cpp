@@ -7,6 +7,7 @@
 #include <ctime>
 #include <numeric>
 
+#include "json_text.h"
 #include "notation.h"
 #include "timings.h"
 #include "values.h"

@@ -47,7 +47,7 @@ class Engine:
         self._native = native
         self._threads_asked = threads_asked
         self._is_on_cpu = native.device() == "cpu"
-        self._takes_pictures = native.takes_pictures()
+        self._takes_pictures = native.options().fit is not None
         self._inputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.inputs()]
         self._outputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.outputs()]
 
@@ -80,6 +80,13 @@ class Engine:
     @property
     def precision(self) -> str:
         return self._native.precision()
+
+    @property
+    def fitting(self) -> dict[str, Any]:
+        """Those of `load`'s arguments about pictures that are in force. Empty if the engine takes no pictures."""
+        options = self._native.options()
+        given = {name: getattr(options, name) for name in ("fit", "resample", "mean", "std", "bgr")}
+        return {name: value for name, value in given.items() if value is not None}
 
     @property
     def fallbacks(self) -> list[str]:

@@ -156,7 +156,7 @@ void bind_engine(nb::module_& module) {
       .def("output_shapes", &Engine::output_shapes, WithoutGil())
       .def("memory_needed", &Engine::memory_needed, WithoutGil())
       .def("release_memory", &Engine::release_memory, WithoutGil())
-      .def("takes_pictures", [](const Engine& engine) { return engine.options().fit.has_value(); })
+      .def("options", &Engine::options)
       .def("placement", placement)
       .def("fit", fit)
       .def("run", run);

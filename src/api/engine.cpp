@@ -1,6 +1,7 @@
 #include "anysize/engine.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "api/devices.h"
 #include "base/fail.h"
@@ -125,26 +126,33 @@ struct Engine::State {
       : source(std::move(file)),
         options(resolve(given, source.stored_options())),
         model(source.read(*options.match).graph, make_backend(options), *options.profiles),
-        fitter(model, options),
         inputs(describe_all(model.signature().inputs())),
-        outputs(describe_all(model.outputs())) {}
+        outputs(describe_all(model.outputs())) {
+    if (options.fit) made_fitter.emplace(model, options, picture_memory);
+  }
+
+  /// Most engines never see a picture, and should not pay for a study of their rules.
+  const image::Fitter& fitter() const {
+    if (!options.fit) std::call_once(fitter_once, [&] { made_fitter.emplace(model, options, picture_memory); });
+    return *made_fitter;
+  }
 
   /// In the model's order, with each picture fitted.
   std::vector<Shape> prepare(const Named<Shape>& given) const {
     std::vector<Shape> shapes = in_model_order(model.signature(), given);
-    for (std::size_t i = 0; i < shapes.size(); ++i) {
+    for (std::size_t i = 0; options.fit && i < shapes.size(); ++i) {
       const std::string& name = inputs[i].name;
-      if (fitter.is_picture(name, shapes[i], std::nullopt)) shapes[i] = fitter.place(name, shapes[i]).shape;
+      if (fitter().is_picture(name, shapes[i], std::nullopt)) shapes[i] = fitter().place(name, shapes[i]).shape;
     }
     return shapes;
   }
 
   std::vector<Tensor> prepare(const Named<Tensor>& given, void* stream) const {
     std::vector<Tensor> tensors = in_model_order(model.signature(), given);
-    for (std::size_t i = 0; i < tensors.size(); ++i) {
+    for (std::size_t i = 0; options.fit && i < tensors.size(); ++i) {
       Tensor& tensor = tensors[i];
-      if (!fitter.is_picture(inputs[i].name, tensor.shape(), tensor.dtype())) continue;
-      tensor = fitter.fit(inputs[i].name, on_the_host(tensor, model.device(), stream));
+      if (!fitter().is_picture(inputs[i].name, tensor.shape(), tensor.dtype())) continue;
+      tensor = fitter().fit(inputs[i].name, on_the_host(tensor, model.device(), stream));
     }
     return tensors;
   }
@@ -182,9 +190,12 @@ struct Engine::State {
   const ModelSource source;
   const Options options;
   const CompiledModel model;
-  const image::Fitter fitter;
   const std::vector<TensorInfo> inputs;
   const std::vector<TensorInfo> outputs;
+  /// For a fitted input and the two canvases before it.
+  mutable OutputPool picture_memory{3};
+  mutable std::once_flag fitter_once;
+  mutable std::optional<image::Fitter> made_fitter;
   /// Under `lock_shared_state`, so that a forked child finds it whole.
   std::vector<std::unique_ptr<Execution>> idle;
 };
@@ -229,11 +240,11 @@ std::size_t Engine::memory_needed(const Named<Shape>& inputs) const {
 }
 
 Placement Engine::placement(const std::string& input, const Shape& picture) const {
-  return state_->fitter.place(input, picture);
+  return state_->fitter().place(input, picture);
 }
 
 Tensor Engine::fit(const std::string& input, const Tensor& picture) const {
-  return state_->fitter.fit(input, on_the_host(picture, state_->model.device(), nullptr));
+  return state_->fitter().fit(input, on_the_host(picture, state_->model.device(), nullptr));
 }
 
 Named<Tensor> Engine::run(const Named<Tensor>& inputs, const RunOptions& options) const {
@@ -248,7 +259,7 @@ void Engine::release_memory() const {
   }
   idle.clear();
   state_->model.output_pool().release_memory();
-  state_->fitter.release_memory();
+  state_->picture_memory.release_memory();
   if (const Device* device = state_->model.device()) device->release_memory();
 }
 

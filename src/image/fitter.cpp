@@ -9,9 +9,6 @@
 namespace anysize::image {
 namespace {
 
-/// A fitted input and the two canvases before it.
-constexpr std::size_t blocks_in_use = 3;
-
 bool is_channel_count(int64_t length) { return length == 1 || length == 3 || length == 4; }
 
 bool has_the_form_of_pictures(const Shape& shape) {
@@ -68,13 +65,13 @@ struct Fitter::Batch {
   int64_t channels;
 };
 
-Fitter::Fitter(const CompiledModel& model, const Options& options)
+Fitter::Fitter(const CompiledModel& model, const Options& options, OutputPool& memory)
     : model_(model),
       options_(options),
       fit_(parse_fit(options.fit.value_or("none"))),
       filter_(parse_filter(options.resample.value_or("pillow"))),
       pool_(options.threads),
-      memory_(blocks_in_use) {
+      memory_(memory) {
   const std::vector<PictureInput> found = find_picture_inputs(model);
   if (options.fit && found.empty()) {
     fail<Error>("the model has no input that takes a picture, with a height, a width and 1, 3 or 4 channels");
@@ -109,7 +106,7 @@ const Fitter::Input& Fitter::expect(std::string_view name) const {
 }
 
 bool Fitter::is_picture(std::string_view name, const Shape& shape, std::optional<DType> dtype) const {
-  const Input* input = options_.fit ? find(name) : nullptr;
+  const Input* input = find(name);
   if (input == nullptr || dtype.value_or(DType::uint8) != DType::uint8) return false;
   // The type tells, unless there is none, or the model takes bytes too.
   const bool takes_bytes = input->spec.dtype == DType::uint8;

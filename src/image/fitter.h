@@ -17,15 +17,13 @@ namespace anysize::image {
 class Fitter {
  public:
   /// Throws an Error if the options about pictures do not parse, or cannot suit the model.
-  Fitter(const CompiledModel& model, const Options& options);
+  Fitter(const CompiledModel& model, const Options& options, OutputPool& memory);
 
   /// Whether a run should fit what it was given, rather than take it as it is. `dtype` is absent for a bare shape.
   bool is_picture(std::string_view input, const Shape& shape, std::optional<DType> dtype) const;
 
   Placement place(std::string_view input, const Shape& picture) const;
   Tensor fit(std::string_view input, const Tensor& picture) const;
-
-  void release_memory() const { memory_.release_memory(); }
 
  private:
   struct Input : PictureInput {
@@ -47,7 +45,7 @@ class Fitter {
   Filter filter_;
   std::vector<Input> inputs_;
   mutable ThreadPool pool_;
-  mutable OutputPool memory_;
+  OutputPool& memory_;
 };
 
 }  // namespace anysize::image

@@ -1,5 +1,7 @@
 """`anysize run` and `anysize build` on pictures."""
 
+import contextlib
+import json
 import os
 import pty
 import re
@@ -198,6 +200,7 @@ def test_a_classifier_prints_its_top_classes(last, run):
         "\n".join(NAMES),
         "\ufeff" + "\r\n".join(NAMES) + "\r\n\r\n",
         repr(NAMES),
+        json.dumps(NAMES, indent=1),
         repr(dict(reversed(list(enumerate(NAMES))))),
         "{" + ", ".join(f'"{i}": ["n0{i}", "{name}"]' for i, name in enumerate(NAMES)) + "}",
     ],
@@ -223,7 +226,10 @@ def test_a_terminal_shows_a_progress_bar(tmp_path):
     line = [COMMAND, "run", "model.onnx", "a.png", "a.png", "a.png", "-o", "out"]
     done = subprocess.run(line, cwd=tmp_path, stdout=subprocess.PIPE, stderr=terminal, check=True)
     os.close(terminal)
-    shown = os.read(screen, 4096).decode()
+    shown = ""
+    with contextlib.suppress(OSError):  # which is how a terminal ends
+        while more := os.read(screen, 4096):
+            shown += more.decode()
     os.close(screen)
     assert re.search(r"\[#+ +\] 2/3 .* left", shown) and shown.endswith("\r\x1b[K") and b"\r" not in done.stdout
 

@@ -77,9 +77,8 @@ def test_names_and_files_may_hold_colons(quote, trtexec, tmp_path):
     a.tofile(tmp_path / "a:1.bin")
     b.tofile(tmp_path / "b.bin")
     first, second = f"{quote}in:0{quote}", f"{quote}in:1{quote}"
-    trtexec(
-        f"--onnx=tf.onnx --shapes={first}:2x5,{second}:5 --loadInputs={first}:a:1.bin,{second}:b.bin --exportOutput=o"
-    )
+    files = f"{first}:a:1.bin,{second}:{quote}b.bin{quote}"
+    trtexec(f"--onnx=tf.onnx --shapes={first}:2x5,{second}:5 --loadInputs={files} --exportOutput=o")
     np.testing.assert_equal(exported(tmp_path / "o"), {'out "1":0': a * b})
 
 

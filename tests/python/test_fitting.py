@@ -289,6 +289,8 @@ def test_the_fitting_is_part_of_the_engine(tmp_path):
     engine = load(model, **options)
     engine.save(tmp_path / "model.engine")
     want = engine.run(scene())
+    assert anysize.load(tmp_path / "model.engine").fitting == options | {key: list(IMAGENET[key]) for key in IMAGENET}
+    assert load(model).fitting == {}
     np.testing.assert_equal(anysize.load(tmp_path / "model.engine").run(scene()), want)
     np.testing.assert_equal(pickle.loads(pickle.dumps(engine)).run(scene()), want)
     for change in [{"fit": "stretch"}, {"bgr": False}, {"mean": 0}]:

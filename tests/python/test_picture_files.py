@@ -19,6 +19,7 @@ RGB = Image.fromarray(scene())
 RGBA = Image.fromarray(noise(37, 53, 4))
 JPEG = encoded(RGB, "JPEG")
 PROGRESSIVE = encoded(RGB, "JPEG", progressive=True)
+CMYK = encoded(Image.frombytes("CMYK", (53, 37), noise(37, 53, 4).tobytes()), "JPEG")
 PNG = encoded(RGB, "PNG")
 
 
@@ -63,7 +64,8 @@ KINDS = {
     "grey jpeg": (encoded(RGB.convert("L"), "JPEG"), "L"),
     "progressive": (PROGRESSIVE, "RGB"),
     "restart markers": (encoded(RGB, "JPEG", restart_marker_rows=1), "RGB"),
-    "cmyk": (encoded(Image.frombytes("CMYK", (53, 37), noise(37, 53, 4).tobytes()), "JPEG"), "RGB"),
+    "cmyk": (CMYK, "RGB"),
+    "ycck": (CMYK.replace(b"Adobe\0d\0\0\0\0\0", b"Adobe\0d\0\0\0\0\2"), "RGB"),
     "jpeg with a film after it": (JPEG + bytes(noise(500)), "RGB"),
     "one pixel": (encoded(noise(1, 1, 3), "JPEG"), "RGB"),
 }

@@ -1,0 +1,66 @@
+// Python's tests compare the filters with Pillow and OpenCV. These are for the sanitizers: every buffer is exact.
+#include "image/resample.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "image/codecs.h"
+#include "property.h"
+
+namespace anysize::test {
+namespace {
+
+using image::Pixels;
+using image::Size;
+
+struct Picture {
+  Picture(Size size, int64_t channels)
+      : bytes(size.height * size.width * channels), pixels{bytes.data(), size, channels} {
+    std::ranges::generate(bytes, [random = std::minstd_rand()]() mutable { return random() >> 8; });
+  }
+
+  std::vector<std::uint8_t> bytes;
+  Pixels pixels;
+};
+
+TEST(Resampling, APartIsThatPartOfTheWhole) {
+  ThreadPool pool(2);
+  for_all(200, [&] {
+    const image::Filter filter =
+        image::parse_filter(one_of({"pillow", "pillow:nearest", "pillow:bicubic", "pillow:lanczos", "opencv",
+                                    "opencv:nearest", "opencv:bicubic", "opencv:area"}));
+    const int64_t channels = one_of({1, 3, 4});
+    const Picture source({draw(1, 30), draw(1, 30)}, channels);
+    const Size resized{draw(1, 30), draw(1, 30)};
+    const Picture whole(resized, channels);
+    resample(source.pixels, filter, resized, 0, 0, whole.pixels, pool);
+
+    const int64_t top = draw(0, resized.height - 1);
+    const int64_t left = draw(0, resized.width - 1);
+    const Picture part({draw(1, resized.height - top), draw(1, resized.width - left)}, channels);
+    resample(source.pixels, filter, resized, top, left, part.pixels, pool);
+    const Pixels want = whole.pixels.window(top, left, part.pixels.size);
+    for (int64_t y = 0; y < want.size.height; ++y) {
+      if (!std::equal(want.row(y), want.row(y) + want.row_bytes(), part.pixels.row(y))) falsified("row {} differs", y);
+    }
+  });
+}
+
+TEST(Png, IsReadBackOnlyWhenWhole) {
+  for_all(30, [] {
+    const Picture source({draw(1, 20), draw(1, 20)}, one_of({1, 3, 4}));
+    const Pixels& pixels = source.pixels;
+    const Shape shape{pixels.size.height, pixels.size.width, pixels.channels};
+    const std::string file = image::encode_png(Tensor::borrow(DType::uint8, shape, pixels.data));
+    const Tensor read = image::decode_png(bytes_of(file));
+    if (read.shape() != shape || !std::ranges::equal(read.values<std::uint8_t>(), source.bytes))
+      falsified("it differs");
+
+    constexpr int64_t end_chunk = 12;
+    EXPECT_THROW(image::decode_png(bytes_of(file).first(draw(0, ssize(file) - end_chunk - 1))), Error);
+  });
+}
+
+}  // namespace
+}  // namespace anysize::test
