@@ -1,10 +1,9 @@
 // anysize check and anysize unfreeze: why a model fails at other sizes, and its repair.
 #include "anysize/diagnose.h"
 
-#include <filesystem>
-
 #include "commands.h"
 #include "errors.h"
+#include "files.h"
 #include "notation.h"
 
 namespace anysize::cli {
@@ -29,6 +28,11 @@ int check(const CheckFlags& flags) {
     const std::size_t equals = flag.rfind('=');
     options.shapes[equals == std::string::npos ? "" : flag.substr(0, equals)] = parse_shape(flag.substr(equals + 1));
   }
+  std::optional<Uninterrupted> until_saved;
+  if (!flags.html.empty()) {
+    refuse_to_overwrite(flags.path, flags.html, "the page");
+    until_saved.emplace();
+  }
   const CheckReport report = anysize::check(flags.path, options);
   fmt::print("{}", flags.json ? report.json : report.text);
   if (!flags.html.empty()) fmt::print(stderr, "wrote {}\n", flags.html);
@@ -36,12 +40,7 @@ int check(const CheckFlags& flags) {
 }
 
 int unfreeze(const UnfreezeFlags& flags) {
-  for (const std::string& path : flags.paths) {
-    std::error_code absent;
-    if (std::filesystem::equivalent(path, flags.output, absent)) {
-      fail<UsageError>("'{}' is the model itself; give the repair another name", flags.output);
-    }
-  }
+  for (const std::string& path : flags.paths) refuse_to_overwrite(path, flags.output, "the repair");
   const UnfreezeOptions options{.axes = flags.axes,
                                 .other_exports = {flags.paths.begin() + 1, flags.paths.end()},
                                 .choose = parse_pairs(flags.choices, "NODE=READING"),
@@ -49,6 +48,7 @@ int unfreeze(const UnfreezeFlags& flags) {
                                 .match = parse_match_flag(flags.match),
                                 .interpolate_tables = flags.interpolate_tables};
   const Unfrozen repair = anysize::unfreeze(flags.paths[0], options);
+  const Uninterrupted until_saved;
   repair.save(flags.output);
   fmt::print("{}wrote   {}\n", repair.text, flags.output);
   return exit_fine;

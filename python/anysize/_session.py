@@ -113,7 +113,7 @@ class InferenceSession:
 
     def _load(self, providers: dict[str, _Settings]) -> None:
         name, settings = next(iter(providers.items()))
-        device, precision = "cpu", "fp32"
+        device, precision = "cpu", None
         if name != _CPU:
             device = f"cuda:{settings.get('device_id', 0)}"
             precision = "fp16" if _is_on(settings, "trt_fp16_enable") else precision

@@ -256,7 +256,7 @@ std::optional<std::vector<Rule>> WorkingSizes::compare_with_axes() const {
         case 1: length = usual; break;
         case 2: length = std::max<int64_t>(1, (usual << random() % 3) >> random() % 3); break;
         default:
-          for (int64_t at = length; at < length + longest_period; ++at) {
+          for (int64_t at = length; at < length + longest_period && at <= axes_[i].last.value_or(at); ++at) {
             if (!axes_[i].contains(at)) continue;
             length = at;
             break;

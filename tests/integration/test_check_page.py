@@ -154,5 +154,7 @@ def test_the_command_writes_the_page_but_never_over_the_model(tmp_path):
     assert "no warnings" in anysize_command("check", path, "--html", tmp_path / "page.html").stdout
     anysize.check(path, html=tmp_path / "same.html")
     assert (tmp_path / "page.html").read_text() == (tmp_path / "same.html").read_text()
-    assert "the model itself" in anysize_command("check", path, "--html", path, expect=1).stderr
+    assert "the model itself" in anysize_command("check", path, "--html", path, expect=2).stderr
+    with pytest.raises(anysize.Error, match="the model itself"):
+        anysize.check(path, html=path)
     assert path.read_bytes() == pyramid().SerializeToString()

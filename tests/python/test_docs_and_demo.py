@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import runpy
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support.command import COMMAND, run_python
 from tests.support.data import ROOT
@@ -13,7 +15,9 @@ from tests.support.matching import OnnxRuntime, assert_matches
 from tests.support.models import pyramid, save, small_net
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/check.md", "docs/unfreeze.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/onnxruntime.md", "docs/check.md", "docs/unfreeze.md"]
+)
 def test_the_python_examples_run(page, tmp_path):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
@@ -28,11 +32,17 @@ def test_no_link_is_broken():
         assert [link for link in links if not (page.parent / link).exists()] == [], page
 
 
-def test_the_demo_runs_one_engine_at_several_sizes(tmp_path):
+def test_the_demo_tells_its_story_in_a_screenful(tmp_path):
     path = f"{COMMAND.parent}{os.pathsep}{os.environ['PATH']}"
-    assert "1x1x1080x1920" in run_python(ROOT / "examples/demo.py", tmp_path, env={"PATH": path}).stdout
-    with np.load(tmp_path / "out/333x517.npz") as outputs:
-        assert_matches(dict(outputs), OnnxRuntime(tmp_path / "edges.onnx").run(np.load(tmp_path / "333x517.npy")))
+    story = run_python(ROOT / "examples/demo.py", tmp_path, env={"PATH": path}).stdout
+    assert re.search("(?s)cannot take.*warning: Resize.*proved  Resize.*1x1x1080x1920", story)
+    assert len(story.splitlines()) <= 56 and max(map(len, story.splitlines())) <= 120
+    # The same network, as it would have been exported at the picture's own size.
+    oracle = OnnxRuntime(runpy.run_path(ROOT / "examples/demo.py")["edge_network"](333, 517))
+    with np.load(tmp_path / "out/odd.npz") as outputs, Image.open(tmp_path / "pictures/odd.png") as picture:
+        assert_matches(outputs["edges"], oracle.run(np.float32(picture).transpose(2, 0, 1)[None] / 255)["edges"])
+    with Image.open(tmp_path / "out/odd.edges.png") as drawing:
+        assert drawing.size == (517, 333)
 
 
 def test_the_benchmark_times_and_checks_free_and_fixed_models(tmp_path):
