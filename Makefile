@@ -1,29 +1,42 @@
 # Each target first installs what it lacks: system packages (through sudo), and Python packages into .venv.
 #
 #   make            build the library, the command and the Python package; `. .venv/bin/activate` gives the last two
-#   make demo       run a small network at several sizes
+#   make demo       a fixed-size model fails, is checked and repaired, and runs pictures of three sizes
+#   make cuda       also the GPU kernels; `make` builds them by itself where there are nvcc and a GPU
 #   make test       the tests that need no PyTorch
-#   make test-full  those, and the tests that need PyTorch
+#   make test-full  those, and the tests that need PyTorch, Ray, Chromium or pip
+#   make test-cuda  the GPU back end, on an emulated card
 #   make test-hub   tests on models downloaded from a model hub
 #   make sanitize   the C++ tests under ASan and UBSan
 #   make lint       clang-format, clang-tidy, ruff and mypy
+#   make wheel      a wheel in dist/, for other machines
 #   make bench      time anysize beside other runtimes; ARGS="craft --sizes 6" narrows it
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+# With relative paths in it, the compiler's cache also serves other checkouts, such as pip's.
+export CCACHE_BASEDIR ?= $(CURDIR)
 
 PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libcli11-dev libfmt-dev libgtest-dev libhwy-dev \
   libjpeg-dev libpng-dev libprotozero-dev librapidcheck-dev libxxhash-dev libzip-dev nlohmann-json3-dev
 BIN := $(CURDIR)/.venv/bin
 PYTEST := OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest -q -n $(JOBS) --dist worksteal
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
-CPP_FILES = $(shell find benchmarks cli examples include python src tests -name '*.h' -o -name '*.cpp')
+CPP_FILES = $(shell find benchmarks cli examples include python src tests -name '*.h' -o -name '*.cpp' -o -name '*.cu*')
+HAS_GPU := $(shell command -v nvcc >/dev/null && nvidia-smi -L 2>/dev/null | grep -m1 -o ^GPU)
 
-.PHONY: all packages lint-packages configure demo test test-full test-heavy test-hub sanitize lint tidy style bench clean
+.PHONY: all cpu cuda packages lint-packages heavy-packages configure demo test test-full test-heavy test-cuda test-hub \
+  sanitize lint tidy style bench wheel clean
 .NOTPARALLEL:
 
-all: configure
+all: $(if $(HAS_GPU),cuda,cpu)
+
+cpu: configure
 	cmake --build build -j $(JOBS) --target anysize_cli anysize_shared _core fma_peak
+
+cuda: cpu .venv/has-cuda
+	cmake -S . -B build -DANYSIZE_CUDA=ON
+	cmake --build build -j $(JOBS) --target anysize_cuda_kernels
 
 demo: all .venv/has-demo
 	@PATH="$(BIN):$$PATH" python examples/demo.py build/demo
@@ -35,8 +48,12 @@ test: configure .venv/has-test
 
 test-full: test test-heavy
 
-test-heavy: all .venv/has-test-full
-	$(PYTEST) $(wildcard tests/architectures tests/packaging tests/torch)
+test-heavy: heavy-packages all .venv/has-test-full
+	$(PYTEST) $(wildcard tests/packaging tests/integration tests/architectures tests/torch)
+
+test-cuda: cuda .venv/has-test
+	cmake --build build -j $(JOBS) --target anysize_tests emulated_driver
+	PATH="$(BIN):$$PATH" tests/cuda/run --emulated
 
 test-hub: all .venv/has-test-full .venv/has-test-hub
 	$(PYTEST) tests/hub
@@ -60,14 +77,26 @@ tidy: lint-packages configure
 bench: all .venv/has-test-full .venv/has-bench
 	"$(BIN)/python" -m benchmarks.compare $(ARGS)
 
+# The wheel that pip builds is complete. auditwheel checks that, and names the oldest systems that it runs on.
+wheel: .venv/has-wheel $(if $(HAS_GPU),.venv/has-cuda)
+	rm -rf build-wheel/dist
+	CXX="$${CXX:-c++}" "$(BIN)/python" -m pip wheel --no-build-isolation --no-deps --config-settings=build-dir=build-wheel \
+	  --config-settings=cmake.define.ANYSIZE_CUDA=$(if $(HAS_GPU),ON,OFF) --wheel-dir build-wheel/dist .
+	PATH="$(BIN):$$PATH" auditwheel repair --wheel-dir dist build-wheel/dist/*.whl
+
 clean:
-	rm -rf build build-sanitize build-wheel
+	rm -rf build build-sanitize build-wheel dist
 
 packages:
 	@scripts/install-packages $(PACKAGES)
 
 lint-packages:
 	@scripts/install-packages clang-format clang-tidy
+
+# Ubuntu has Chromium only as a snap. Without a browser, the tests of check's page are skipped.
+heavy-packages:
+	@scripts/install-packages git iproute2
+	@if grep -qx ID=debian /etc/os-release; then scripts/install-packages chromium fonts-dejavu-core; fi
 
 configure: .venv/configured build/build.ninja
 
@@ -86,12 +115,16 @@ configure: .venv/configured build/build.ninja
 .venv/has-test-full: .venv/has-build
 	$(call install,test test-full)
 
+# Only CUTLASS's headers are used.
+.venv/has-cuda: .venv/has-build
+	$(call install,cuda,--no-deps)
+
 .venv/has-%: .venv/has-build
 	$(call install,$*)
 
 # Installs the named extras and groups of pyproject.toml, and keeps their list as the sign that it did.
 define install
 	@"$(BIN)/python" scripts/requirements.py $(1) > $@.txt
-	"$(BIN)/python" -m pip install --quiet --no-compile -r $@.txt
+	"$(BIN)/python" -m pip install --quiet --no-compile $(2) -r $@.txt
 	@mv $@.txt $@
 endef

@@ -12,7 +12,16 @@ target_link_libraries(_core PRIVATE anysize)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
 if(SKBUILD)
-  install(TARGETS _core DESTINATION anysize)
+  set(binaries _core)
+  if(ANYSIZE_CLI)
+    list(APPEND binaries anysize_cli)
+    install(PROGRAMS command.py RENAME anysize DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  endif()
+  # Unlike the newer RUNPATH, an RPATH also serves the libraries' own libraries.
+  set_property(TARGET ${binaries} APPEND PROPERTY LINK_OPTIONS LINKER:--disable-new-dtags -s)
+  set_property(TARGET ${binaries} PROPERTY INSTALL_RPATH $ORIGIN/lib)
+  install(TARGETS ${binaries} DESTINATION anysize)
+  install(SCRIPT ${PROJECT_SOURCE_DIR}/cmake/Bundle.cmake)
   return()
 endif()
 
