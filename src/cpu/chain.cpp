@@ -250,7 +250,10 @@ bool should_extend(const Step& earlier, const std::vector<LayerStep>& steps, con
   if (period > longest_period || joint_bytes < cached_bytes ||
       static_cast<double>(repeated_rows) > typical(joint[2]) / 8)
     return false;
-  return bytes < chain_bytes || joint_bytes > uncached_bytes;
+  // A first layer without weights takes no room from the second's, which a band reads no more often than it would
+  // alone.
+  const bool is_only_prepared = links.size() == 2 && links[0].traits.weight_bytes == 0;
+  return is_only_prepared || bytes < chain_bytes || joint_bytes > uncached_bytes;
 }
 
 }  // namespace

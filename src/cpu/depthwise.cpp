@@ -32,21 +32,35 @@ class DepthwiseConv final : public Layer {
   }
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* scratch) const override {
-    // With a dilation d, the outputs d apart form an undilated row of their own.
+    // Wide layers go a slab of channels at a time, so that the input rows are still in cache for the next output row.
+    constexpr int64_t cached_floats = 64 << 10;
+    constexpr int64_t thinnest_slab = 128;
+    const int64_t window_floats = window_.y.kernel * call.input.width * channels_;
+    const int64_t slabs =
+        rows.size() == 1 ? 1 : std::max<int64_t>(std::min(window_floats / cached_floats, channels_ / thinnest_slab), 1);
+    // With a dilation d, the outputs d apart form an undilated picture of their own.
+    const int64_t row_phases = std::min(window_.y.stride == 1 ? window_.y.dilation : 1, rows.size());
     const int64_t phases = unrolled_ ? window_.x.dilation : 1;
-    for (int64_t y = rows.begin; y < rows.end; ++y) {
-      for (int64_t phase = 0; phase < std::min(phases, call.output.width); ++phase) {
-        convolve(call, image, y, phase, phases, reinterpret_cast<TapRun*>(scratch));
+    for (int64_t pass = 0; pass < slabs * row_phases; ++pass) {
+      const Range slab = Range{0, channels_}.part(pass / row_phases, slabs, 16);
+      for (int64_t y = rows.begin + pass % row_phases; y < rows.end; y += row_phases) {
+        for (int64_t phase = 0; phase < std::min(phases, call.output.width); ++phase) {
+          convolve(call, image, y, phase, phases, slab, reinterpret_cast<TapRun*>(scratch));
+        }
+        Target output = call.output.pixels(image, y);
+        Source residual = call.side.read(image, y);
+        output.data += slab.begin;
+        if (residual.data != nullptr) residual.data += slab.begin;
+        epilogue_.second_pass(simd(), output, residual, call.output.width, slab.size());
       }
-      epilogue_.second_pass(simd(), call.output.pixels(image, y), call.side.read(image, y), call.output.width,
-                            channels_);
     }
   }
 
  private:
   int64_t taps() const { return window_.y.kernel * window_.x.kernel; }
 
-  void convolve(const LayerCall& call, int64_t image, int64_t y, int64_t phase, int64_t phases, TapRun* runs) const {
+  void convolve(const LayerCall& call, int64_t image, int64_t y, int64_t phase, int64_t phases, Range slab,
+                TapRun* runs) const {
     const auto& [input, output, residual, pads] = call;
     const int64_t run_length = unrolled_ ? window_.x.kernel : 1;
     // From one of a run's columns to the next, in pixels. A run of one tap takes the stride into its columns.
@@ -56,8 +70,8 @@ class DepthwiseConv final : public Layer {
       const int64_t row = y * window_.y.stride - pads.top + tap / window_.x.kernel * window_.y.dilation;
       if (!input.has_row(row)) continue;
       const int64_t x = phase - pads.left + tap % window_.x.kernel * window_.x.dilation;
-      runs[run_count++] = {input.row(image, row), x * input.pixel_stride, ceil_div(-x, step),
-                           ceil_div(input.width - x, step), floats_of(weights_) + tap * pitch_};
+      runs[run_count++] = {input.row(image, row), x * input.pixel_stride + slab.begin, ceil_div(-x, step),
+                           ceil_div(input.width - x, step), floats_of(weights_) + tap * pitch_ + slab.begin};
     }
     const bool adds_residual = residual.data != nullptr && epilogue_.adds_residual_first();
     simd().depthwise({.runs = runs,
@@ -65,13 +79,13 @@ class DepthwiseConv final : public Layer {
                       .run_length = run_length,
                       .stride = unrolled_ ? window_.x.stride : 1,
                       .column_step = step * input.pixel_stride,
-                      .channels = channels_,
+                      .channels = slab.size(),
                       .weights_stride = pitch_,
-                      .bias = floats_of(bias_),
+                      .bias = floats_of(bias_) + slab.begin,
                       .width = ceil_div(output.width - phase, phases),
-                      .output = output.pixels(image, y)[phase],
+                      .output = output.pixels(image, y)[phase] + slab.begin,
                       .output_step = phases * output.pixel_stride,
-                      .residual = adds_residual ? residual.read(image, y)[phase] : nullptr,
+                      .residual = adds_residual ? residual.read(image, y)[phase] + slab.begin : nullptr,
                       .residual_step = phases * residual.pixel_stride,
                       .curve = epilogue_.curve()});
   }

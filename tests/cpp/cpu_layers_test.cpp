@@ -116,6 +116,17 @@ TEST(CpuConv, Depthwise) {
   });
 }
 
+TEST(CpuConv, WideDepthwiseInSlabs) {
+  for_all(3, [] {
+    const int64_t channels = draw(260, 400);
+    ConvShape conv = same_padded(channels, channels, 3, draw(1, 2), channels);
+    conv.dilations = draw_list(2, 1, 2);
+    GraphBuilder graph;
+    graph.output(add_epilogue(graph, channels_last_input(graph, {-1, -1, -1, channels}), conv));
+    check_fast_kernels(graph.graph(), {{{1, 20, 180, channels}}});
+  });
+}
+
 TEST(CpuConv, Winograd) {
   std::set<std::string> kernels;
   for_all(25, [&] {
