@@ -45,7 +45,8 @@ class Decoder {
     const Size size{state_.image_height, state_.image_width};
     check_limits<Error>(size, "is a JPEG picture of");
     // The first scan alone spends a bit on each block, and a subsampled block covers at most 32x32 pixels.
-    if (state_.arith_code == 0 && size.height * size.width / (32 * 32 * 8) > ssize(file)) {
+    // Arithmetic coding can spend less, but only on a blank picture, which is believed up to 16 million pixels.
+    if (size.height * size.width / (32 * 32 * 8) > ssize(file) + (state_.arith_code != 0 ? 2048 : 0)) {
       fail<Error>("is a JPEG picture that is damaged or cut short: {} bytes cannot hold {} pixels", file.size(),
                   describe(size));
     }

@@ -14,8 +14,15 @@ constexpr int64_t quad = 4;
 /// The compiler vectorises loops of this constant length, and keeps their sums in registers.
 constexpr int64_t block = 16;
 
-template <int64_t length>
-void blend_block(const std::uint8_t* from, int64_t stride, const float* weights, int64_t taps, float* to) {
+// Here and below, `known_taps` is 0 where their number is known only at run time.
+template <int64_t known_taps, int64_t length>
+void blend_block(const std::uint8_t* __restrict from, int64_t stride, const float* __restrict weights, int64_t taps,
+                 float* __restrict to) {
+  if (known_taps == 2) {
+    for (int64_t i = 0; i < length; ++i)
+      to[i] = weights[0] * static_cast<float>(from[i]) + weights[1] * static_cast<float>(from[stride + i]);
+    return;
+  }
   std::array<float, length> sums{};
   for (int64_t tap = 0; tap < taps; ++tap, from += stride) {
     for (int64_t i = 0; i < length; ++i) sums[i] += weights[tap] * static_cast<float>(from[i]);
@@ -23,30 +30,36 @@ void blend_block(const std::uint8_t* from, int64_t stride, const float* weights,
   std::memcpy(to, sums.data(), sizeof sums);
 }
 
-void blend_rows(const Pixels& from, const Taps& down, int64_t y, float* to) {
+template <int64_t known_taps>
+void blend_rows(const Pixels from, const Taps& down, int64_t y, float* to) {
   const std::uint8_t* top = from.row(down.first[y]);
-  const float* weights = &down.weights[y * down.width];
+  const int64_t taps = down.width;
+  const float* weights = &down.weights[y * taps];
   int64_t i = 0;
   for (; i + block <= from.row_bytes(); i += block)
-    blend_block<block>(top + i, from.stride, weights, down.width, to + i);
-  for (; i < from.row_bytes(); ++i) blend_block<1>(top + i, from.stride, weights, down.width, to + i);
+    blend_block<known_taps, block>(top + i, from.stride, weights, taps, to + i);
+  for (; i < from.row_bytes(); ++i) blend_block<known_taps, 1>(top + i, from.stride, weights, taps, to + i);
+}
+
+Quad load_quad(const float* from) {
+  Quad values;
+  std::memcpy(&values, from, sizeof values);
+  return values;
 }
 
 /// `from` starts at the first pixel that is needed. Both rows have room for a Quad at their last pixel.
+template <int64_t known_taps>
 void sample_row(const float* from, const Taps& across, int64_t channels, float* to) {
-  const float* weight = across.weights.data();
-  const int64_t taps = across.width;
+  const float* weights = across.weights.data();
+  const int64_t taps = known_taps != 0 ? known_taps : across.width;
   const int64_t origin = across.first.front();
   for (const int64_t first : across.first) {
     const float* pixel = from + (first - origin) * channels;
-    Quad sum{};
-    for (int64_t tap = 0; tap < taps; ++tap, pixel += channels) {
-      Quad value;
-      std::memcpy(&value, pixel, sizeof value);
-      sum += value * *weight++;
-    }
+    Quad sum = load_quad(pixel) * weights[0];
+    for (int64_t tap = 1; tap < taps; ++tap) sum += load_quad(pixel + tap * channels) * weights[tap];
     std::memcpy(to, &sum, sizeof sum);
     to += channels;
+    weights += taps;
   }
 }
 
@@ -83,8 +96,8 @@ void apply(const Pixels& picture, const Taps& down, const Taps& across, const Pi
   for_each_row(pool, to.size.height, work, [&](int64_t y, int thread) {
     float* blended = &scratch[thread * floats_for_a_thread];
     float* sampled = blended + from.row_bytes() + quad;
-    blend_rows(from, down, y, blended);
-    sample_row(blended, across, to.channels, sampled);
+    (down.width == 2 ? blend_rows<2> : blend_rows<0>)(from, down, y, blended);
+    (across.width == 2 ? sample_row<2> : sample_row<0>)(blended, across, to.channels, sampled);
     round_row(sampled, to.row(y), to.row_bytes());
   });
 }

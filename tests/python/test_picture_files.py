@@ -152,6 +152,7 @@ BAD_FILES = {
     "png of no width": (png_file(0, 9, 8, 0, []), "damaged"),
     "huge jpeg": (jpeg_that_claims(65_000, 65_000), "over the limit"),
     "hollow jpeg": (jpeg_that_claims(16_000, 16_000, PROGRESSIVE), "cannot hold 16000x16000"),
+    "hollow arithmetic jpeg": (jpeg_that_claims(16_000, 16_000).replace(b"\xff\xc0", b"\xff\xc9"), "cannot hold"),
     "jpeg with too few rows": (jpeg_that_claims(100, 53), "premature end"),
     "jpeg of no height": (jpeg_that_claims(0, 53), "cannot be decoded"),
     "many scans": (jpeg_of_many_scans(), "over 100 scans"),
