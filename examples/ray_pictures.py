@@ -24,5 +24,5 @@ files = ray.data.read_binary_files(arguments.folder, include_paths=True, file_ex
 results = anysize.ray.run(files, engine, actors=arguments.actors, error_column="error").materialize()
 results.write_parquet(arguments.out)
 
-for row in results.select_columns(["path", "error"]).iter_rows():
+for row in results.iter_rows():
     print(f"{row['path']}: {row['error'] or 'done'}")

@@ -9,6 +9,7 @@ import sys
 import tempfile
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from tests.support.command import run_python
@@ -31,17 +32,14 @@ def do_jobs(scratch):
 
     ray.init("local", num_cpus=3, include_dashboard=False, object_store_memory=2**27, _temp_dir=scratch)
     sys.argv = ["ray_pictures.py", "model.onnx", "pictures", "out", "--fit", "multiple:8", "--actors", "2"]
-    runpy.run_path(ROOT / "examples/ray_pictures.py")
-    results = {"example": ray.data.read_parquet("out").take_all()}
+    results = {"example": runpy.run_path(ROOT / "examples/ray_pictures.py")["results"].take_all()}
 
     rows = [{"id": i, "image": random(3, *size), "by": random(size[1])} for i, size in enumerate(SIZES)]
     arrays = ray.data.from_items(rows, override_num_blocks=2)
     model = two_inputs().SerializeToString()
     results["arrays"] = anysize.ray.run(arrays, model, columns={"gain": "by"}, actors=1).take_all()
-    try:
-        anysize.ray.run(arrays, model, actors=1).take_all()
-    except Exception as error:
-        results["error"] = str(error)
+    with pytest.raises(anysize.ShapeError, match="no input 'bias'"):
+        anysize.ray.run(arrays, model, columns={"bias": "by"})
     return results
 
 
@@ -55,6 +53,7 @@ def test_pictures_and_arrays_of_mixed_sizes_go_over_actors(tmp_path):
     confined = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     run_python(__file__, prefix=offline(), env=confined, cwd=tmp_path)
     results = pickle.loads((tmp_path / "results.pickle").read_bytes())
+    assert list((tmp_path / "out").glob("*.parquet"))
     assert_pictures_were_mapped(results)
     assert_arrays_were_mapped(results)
 
@@ -75,7 +74,6 @@ def assert_arrays_were_mapped(results):
     for row, size in zip(rows, SIZES, strict=True):
         assert set(row) == {"id", "product"}
         assert_matches(row["product"], random(3, *size) * random(size[1]))
-    assert "there is no column 'gain' for input 'gain'" in results["error"]
 
 
 if __name__ == "__main__":
