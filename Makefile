@@ -78,11 +78,13 @@ bench: all .venv/has-test-full .venv/has-bench
 	"$(BIN)/python" -m benchmarks.compare $(ARGS)
 
 # The wheel that pip builds is complete. auditwheel checks that, and names the oldest systems that it runs on.
+# It would copy libzip's libraries a second time.
 wheel: .venv/has-wheel $(if $(HAS_GPU),.venv/has-cuda)
 	rm -rf build-wheel/dist
 	CXX="$${CXX:-c++}" "$(BIN)/python" -m pip wheel --no-build-isolation --no-deps --config-settings=build-dir=build-wheel \
 	  --config-settings=cmake.define.ANYSIZE_CUDA=$(if $(HAS_GPU),ON,OFF) --wheel-dir build-wheel/dist .
-	PATH="$(BIN):$$PATH" auditwheel repair --wheel-dir dist build-wheel/dist/*.whl
+	PATH="$(BIN):$$PATH" auditwheel repair --exclude 'libcrypto.*' --exclude 'libbz2.*' \
+	  --wheel-dir dist build-wheel/dist/*.whl
 
 clean:
 	rm -rf build build-sanitize build-wheel dist

@@ -180,9 +180,13 @@ bool read_reshape(Walk& walk, const Dims& given, bool trusts_formulas) {
   using Standing = Reading::Standing;
   const Shape target = walk.traced_output();
   const Dims written = written_target(walk, given);
+  // What the file computes knows nothing of a filling that we have put in, and differs just where that matters.
+  const bool is_filled = walk.fillings.lower_bound(walk.place()) != walk.fillings.end();
   const auto is_as_written = [&](const Dims& shape) {
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      if (written[axis] != -1 && !walk.problem.grow_alike(written[axis], shape[axis])) return false;
+      const bool agrees =
+          is_filled ? written[axis] == shape[axis] : walk.problem.grow_alike(written[axis], shape[axis]);
+      if (written[axis] != -1 && !agrees) return false;
     }
     return true;
   };
@@ -210,7 +214,8 @@ bool read_reshape(Walk& walk, const Dims& given, bool trusts_formulas) {
     in_order = batch_inside;
   const std::optional<Axes> single = in_order ? as_single_window(walk, *in_order) : std::nullopt;
   std::vector<FilledWindows> ways;
-  if (in_order && to_shape(given)) ways = ways_to_fill_windows(walk, single.value_or(*in_order));
+  if (in_order && (to_shape(given) || !walk.fillings.empty()))
+    ways = ways_to_fill_windows(walk, single.value_or(*in_order));
   for (const FilledWindows& way : ways) {
     readings.push_back(way.reading);
     makeups.push_back(way.axes);
