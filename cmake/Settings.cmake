@@ -32,3 +32,14 @@ if(ANYSIZE_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
+
+# Half of a sanitized build goes on reading these. The ordinary build does without, and so shows a missing #include.
+function(share_standard_headers first)
+  if(ANYSIZE_SANITIZE)
+    target_precompile_headers(${first} PRIVATE
+      <algorithm> <array> <cmath> <functional> <map> <memory> <optional> <span> <string> <variant> <vector> <fmt/core.h>)
+    foreach(target ${ARGN})
+      target_precompile_headers(${target} REUSE_FROM ${first})
+    endforeach()
+  endif()
+endfunction()

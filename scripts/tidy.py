@@ -1,35 +1,57 @@
-"""tidy.py BUILD JOBS: runs clang-tidy once on each of our C++ files that BUILD compiles."""
+"""tidy.py BUILD JOBS: runs clang-tidy on each of our C++ files that BUILD compiles.
 
+Most of its time goes on the headers that all files share, so it gets several files as one. A batch that fails, if only
+because two files use one private name, is halved until the fault goes away or lies in a single file.
+"""
+
+import itertools
 import json
+import shlex
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = ("benchmarks", "cli", "python", "src", "tests")
+BATCH = 8
+
+
+def batches_in(build: Path) -> list[tuple[tuple[str, ...], list[str]]]:
+    """Files of one folder with their common flags. One that is compiled for each instruction set counts once."""
+    commands = {entry["file"]: entry["command"] for entry in json.loads((build / "compile_commands.json").read_text())}
+    groups = defaultdict(list)
+    for file, command in commands.items():
+        if any(Path(file).resolve().is_relative_to(ROOT / folder) for folder in FOLDERS):
+            flags = tuple(itertools.takewhile(lambda word: word != "-o", shlex.split(command)[1:]))
+            groups[Path(file).parent, flags].append(file)
+    return [(flags, files[i : i + BATCH]) for (_, flags), files in groups.items() for i in range(0, len(files), BATCH)]
+
+
+def count_passing(flags: tuple[str, ...], files: list[str]) -> int:
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
+        joined.writelines(f'#include "{file}"\n' for file in files)
+        joined.flush()
+        source = files[0] if len(files) == 1 else joined.name
+        command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", source, "--", *flags]
+        done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode == 0:
+        return len(files)
+    if len(files) == 1:
+        print(done.stdout + done.stderr, flush=True)
+        return 0
+    return count_passing(flags, files[: len(files) // 2]) + count_passing(flags, files[len(files) // 2 :])
 
 
 def main(build: Path, jobs: int) -> int:
-    # A file that is compiled for each instruction set has several commands, and clang-tidy would run them all.
-    commands = {
-        command["file"]: command
-        for command in json.loads((build / "compile_commands.json").read_text())
-        if any(Path(command["file"]).resolve().is_relative_to(ROOT / folder) for folder in FOLDERS)
-    }
-    with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(jobs) as pool:
-        Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
-
-        def passes(file: str) -> bool:
-            done = subprocess.run(["clang-tidy", "--quiet", "-p", database, file], capture_output=True, text=True)
-            if done.returncode:
-                print(done.stdout + done.stderr, flush=True)
-            return done.returncode == 0
-
-        passed = sum(pool.map(passes, commands))
-    print(f"clang-tidy: {passed} of {len(commands)} files pass")
-    return 0 if commands and passed == len(commands) else 1
+    batches = batches_in(build)
+    with ThreadPoolExecutor(jobs) as pool:
+        passed = sum(pool.map(lambda batch: count_passing(*batch), batches))
+    total = sum(len(files) for _, files in batches)
+    print(f"clang-tidy: {passed} of {total} files pass")
+    return 0 if 0 < passed == total else 1
 
 
 if __name__ == "__main__":
