@@ -51,6 +51,14 @@ struct RunOptions {
   std::function<bool()> should_stop;
 };
 
+/// What a model's file says of itself.
+struct ModelNotes {
+  std::string graph_name;
+  std::string domain;
+  std::string description;
+  std::int64_t version = 0;
+};
+
 /// One kernel launch of a timed run.
 struct StepTiming {
   /// The model's nodes that the launch covers, such as "Conv 'stem' + Relu".
@@ -83,6 +91,8 @@ class Engine {
 
   /// The text that the model's author stored with it, such as the names of its classes.
   const Named<std::string>& metadata() const;
+
+  ModelNotes notes() const;
 
   /// The options in force, with every default filled in. `fit` stays unset if runs take no pictures.
   const Options& options() const;

@@ -15,7 +15,10 @@ from anysize._session import (
     ExecutionMode,
     GraphOptimizationLevel,
     InferenceSession,
+    RunOptions,
     SessionOptions,
+    disable_telemetry_events,
+    get_all_providers,
     get_available_providers,
     get_device,
     set_default_logger_severity,
@@ -32,12 +35,15 @@ __all__ = [
     "InferenceSession",
     "ModelError",
     "Placement",
+    "RunOptions",
     "SessionOptions",
     "ShapeError",
     "TensorInfo",
     "Unfrozen",
     "__version__",
     "check",
+    "disable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "load",
@@ -47,8 +53,8 @@ __all__ = [
     "usable_gpus",
 ]
 
-# These import PyTorch and ONNX, which nothing else needs.
-_IMPORTED_ON_FIRST_USE = ("backend", "torch")
+# These import ONNX, Ray and PyTorch, which nothing else needs.
+_IMPORTED_ON_FIRST_USE = ("backend", "ray", "torch")
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -89,6 +89,10 @@ class NodeArg:
 @dataclass(frozen=True)
 class ModelMetadata:
     producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    version: int
     custom_metadata_map: dict[str, str]
 
 
@@ -147,7 +151,7 @@ class InferenceSession:
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(self.engine.producer, self.engine.metadata)
+        return ModelMetadata(self.engine.producer, *self.engine._native.notes(), self.engine.metadata)
 
     def get_session_options(self) -> SessionOptions:
         return self._options

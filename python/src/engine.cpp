@@ -63,6 +63,11 @@ nb::list describe(const std::vector<TensorInfo>& infos) {
   return described;
 }
 
+nb::tuple notes(const Engine& engine) {
+  const ModelNotes all = engine.notes();
+  return nb::make_tuple(to_str(all.graph_name), to_str(all.domain), to_str(all.description), all.version);
+}
+
 nb::dict metadata(const Engine& engine) {
   nb::dict entries;
   for (const auto& [key, value] : engine.metadata()) entries[to_str(key)] = to_str(value);
@@ -143,6 +148,7 @@ void bind_engine(nb::module_& module) {
       .def("outputs", [](const Engine& engine) { return describe(engine.outputs()); })
       .def("producer", [](const Engine& engine) { return to_str(engine.producer()); })
       .def("metadata", metadata)
+      .def("notes", notes)
       .def("fallbacks",
            [](const Engine& engine) {
              nb::list nodes;

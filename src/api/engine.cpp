@@ -216,6 +216,12 @@ const std::vector<TensorInfo>& Engine::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs; }
 const std::string& Engine::producer() const { return state_->source.proto().producer_name; }
 const Named<std::string>& Engine::metadata() const { return state_->source.proto().metadata; }
+
+ModelNotes Engine::notes() const {
+  const onnx::ModelProto& model = state_->source.proto();
+  return {model.graph.name, model.domain, model.doc_string, model.model_version};
+}
+
 const Options& Engine::options() const { return state_->options; }
 const std::vector<std::string>& Engine::fallbacks() const { return state_->model.plan().fallbacks; }
 

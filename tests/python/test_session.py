@@ -16,13 +16,14 @@ from tests.support.models import identity, random, save, small_net, two_inputs
 @pytest.fixture
 def model(tmp_path):
     proto = small_net()
-    proto.producer_name = "maker"
+    proto.producer_name, proto.domain, proto.doc_string, proto.model_version = "maker", "org.example", "about", 7
     onnx.helper.set_model_props(proto, {"names": "猫\ndog", "stride": "2"})
     return save(proto, tmp_path / "model.onnx")
 
 
 def ordinary_script(ort, path):
     ort.set_default_logger_severity(3)
+    ort.disable_telemetry_events()
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_cpu_mem_arena = False
@@ -36,7 +37,7 @@ def ordinary_script(ort, path):
     facts = [
         [(each.name, each.type, each.shape) for each in session.get_inputs()],
         [(each.name, each.type) for each in session.get_outputs()],
-        (meta.producer_name, meta.custom_metadata_map),
+        (meta.producer_name, meta.graph_name, meta.domain, meta.description, meta.version, meta.custom_metadata_map),
         (session.get_providers(), session.get_session_options().intra_op_num_threads, ort.get_device()),
         "CPUExecutionProvider" in ort.get_available_providers(),
     ]
@@ -44,6 +45,7 @@ def ordinary_script(ort, path):
         *session.run(None, {"input": x}),
         *session.run([], {"input": x.tolist()}),
         *session.run(output_names=["scores", "features"], input_feed={"input": x}),
+        *session.run(("scores", "scores"), {"input": x}, ort.RunOptions()),
     ]
     return facts, dict(enumerate(results))
 
@@ -61,9 +63,30 @@ def test_types_have_onnxruntimes_names(dtype):
 
 
 def test_a_provider_that_is_absent_gives_a_warning():
-    with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
-        session = anysize.InferenceSession(two_inputs().SerializeToString(), providers=["CUDAExecutionProvider"])
+    with pytest.warns(UserWarning, match="DmlExecutionProvider"):
+        session = anysize.InferenceSession(two_inputs().SerializeToString(), providers=["DmlExecutionProvider"])
     assert session.get_providers() == ["CPUExecutionProvider"]
+
+
+@pytest.mark.parametrize(
+    ("providers", "options", "wanted"),
+    [
+        (["CUDAExecutionProvider", "CPUExecutionProvider"], [{"device_id": "1"}, {}], ("cuda:1", None)),
+        ([("TensorrtExecutionProvider", {"trt_fp16_enable": True})], None, ("cuda:0", "fp16")),
+        (["CPUExecutionProvider", "CUDAExecutionProvider"], None, ("cpu", None)),
+    ],
+)
+def test_the_first_provider_decides_the_device(model, monkeypatch, providers, options, wanted):
+    asked = []
+
+    def load(model, device, threads, precision):
+        asked.append((device, precision))
+        return anysize.load(model)
+
+    monkeypatch.setattr(anysize._session, "usable_gpus", lambda: 2)
+    monkeypatch.setattr(anysize._session, "load", load)
+    anysize.InferenceSession(model, None, providers, options)
+    assert asked == [wanted]
 
 
 def test_a_pickled_engine_keeps_its_model_and_options(model):
