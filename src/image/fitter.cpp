@@ -29,6 +29,17 @@ std::string objection_to(Size size, int64_t batch, const PictureInput& input, co
   return taken == size ? rules.objection(size, batch) : "the file fixes it at " + to_string(input.spec.shape);
 }
 
+/// For a `size` that is refused. `nearest` is one that is not.
+std::string advice(const PictureInput& input, Size size, std::optional<Size> nearest) {
+  const std::string any_size = "letterbox, crop or stretch";
+  const Expr* sides = &input.spec.shape[input.layout.height_axis()];
+  if (sides[0].is_constant() && sides[1].is_constant())
+    return any_size + "\n  or free the model's sides with `anysize unfreeze`";
+  const bool can_pad = !sides[0].is_constant() && !sides[1].is_constant() && nearest &&
+                       nearest->height >= size.height && nearest->width >= size.width;
+  return can_pad ? "pad goes to the nearest size that works, " + describe(*nearest) : any_size;
+}
+
 void paint(const Pixels& from, const Stage& stage, Filter filter, std::uint8_t fill, const Pixels& canvas,
            ThreadPool& pool) {
   const int64_t top = std::max<int64_t>(stage.top, 0);
@@ -124,14 +135,11 @@ std::vector<Stage> Fitter::plan(const Input& input, const Batch& batch) const {
   std::vector<Stage> stages = plan_stages(batch.size, fit_.steps, {input.bounds, nearest});
   const Size size = stages.back().canvas;
   if (const std::string why = objection_to(size, batch.count, input, input.own_rules); !why.empty()) {
-    const Bounds& bounds = input.bounds[0];
-    const bool is_fixed = bounds.fixes_height() || bounds.fixes_width();
-    const std::optional<Size> padded = is_fixed ? std::nullopt : nearest(size, Prefer::larger, bounds);
+    const std::optional<Size> padded = nearest(size, Prefer::larger, input.bounds[0]);
     fail<ShapeError>(
         "the picture is {}{}, which input '{}' cannot take\n  {}\n  {} {}", describe(size),
         size == batch.size ? "" : " once it is fitted", input.spec.name, why,
-        fit_.steps.empty() ? "give it a fit (--fit):" : "end the fit with another step:",
-        padded ? "pad goes to the nearest size that works, " + describe(*padded) : "letterbox, crop or stretch");
+        fit_.steps.empty() ? "give it a fit (--fit):" : "end the fit with another step:", advice(input, size, padded));
   }
   return stages;
 }

@@ -337,7 +337,7 @@ def test_options_that_cannot_work_are_refused_at_once(model, options, part):
 @pytest.mark.parametrize(
     ("model", "options", "picture", "part"),
     [
-        (FIXED, {"fit": "none"}, scene(), r"37x53.*\n.*\[1, 3, 32, 48\]\n.*letterbox, crop or stretch"),
+        (FIXED, {"fit": "none"}, scene(), r"37x53.*\n.*\[1, 3, 32, 48\]\n.*letterbox, crop or stretch\n.*unfreeze"),
         (FIXED, {"fit": "pad"}, scene(), "37x53 cannot be padded to 32x48"),
         (pyramid(), {"fit": "scale:2"}, scene(), r"74x106 once it is fitted.*\n.*Add 'join'.*\n.*pad goes.*76x108"),
         (echo(), {"fit": "scale:1000"}, scene(), "over the limit"),
