@@ -25,10 +25,11 @@ class CpuBackend final : public Backend {
     recognize_layer_norms(module);
     fuse_pads(module);
     fuse_epilogues(module, is_formula_function);
+    flatten_volumes(module);
   }
 
   bool lower(const Node& node, Lowering& lowering) const override {
-    for (LowerFunction* lower : {lower_quantized, lower_cast, lower_recurrent}) {
+    for (LowerFunction* lower : {lower_quantized, lower_cast, lower_mask, lower_arg_extreme, lower_recurrent}) {
       if (lower(node, lowering, machine_)) return true;
     }
     if (!is_plain_float(node, lowering)) return false;

@@ -107,6 +107,53 @@ std::vector<LayerStep> unfolded(const ConvSpec& spec, LayerStep step, const Mach
   return {pointwise, step};
 }
 
+/// For weights that a run computes, as modulated convolutions have: it packs them each time, which costs little beside
+/// a picture's worth of arithmetic. Its inputs are the picture, the residual, the weights and the bias.
+class ComputedFilter final : public Kernel {
+ public:
+  ComputedFilter(const Machine& machine, const Node& node, const Footprint& window)
+      : machine_(machine), node_(node), window_(window) {}
+
+  std::string name() const override { return "computed-filter"; }
+
+  void run(const Launch& launch) const override {
+    const auto borrow = [](const Array& array) {
+      return array.shape.empty() ? Tensor()
+                                 : Tensor::borrow(array.dtype, {array.shape.begin(), array.shape.end()}, array.data);
+    };
+    const bool transposed = op_as<ConvTranspose>(node_) != nullptr;
+    const ConvSpec spec =
+        spec_of(*op_as<Convolution>(node_), transposed, window_, borrow(launch.inputs[2]), borrow(launch.inputs[3]));
+    const bool is_depthwise = spec.input_channels == 1 && spec.output_channels == 1;
+    const auto layer = (transposed     ? make_transposed_conv
+                        : is_depthwise ? make_depthwise_conv
+                                       : make_direct_conv)(machine_, spec);
+    const auto pads = launch.parameters;
+    const LayerCall call = {Image::of(launch.inputs[0]),
+                            Image::of(launch.outputs[0]),
+                            Image::of(launch.inputs[1]),
+                            {pads[0], pads[1], pads[2], pads[3]}};
+    Tensor scratch(DType::uint8, {layer->scratch_bytes(call)});
+    layer->run(call, static_cast<std::byte*>(scratch.data()));
+  }
+
+ private:
+  const Machine& machine_;
+  Node node_;
+  Footprint window_;
+};
+
+void emit_computed_filter(const Node& node, const PlacedWindow& window, Lowering& lowering, const Machine& machine) {
+  const ValueId residual = node.input(Convolution::residual_input);
+  const ValueId bias = node.input(Convolution::bias_input);
+  lowering.emit(
+      {std::make_shared<ComputedFilter>(machine, node, window.footprint),
+       {read_picture(node.inputs[0], lowering), residual == absent ? View() : read_picture(residual, lowering),
+        lowering.dense(node.inputs[1]), bias == absent ? View() : lowering.dense(bias)},
+       {allocate_picture(node.outputs[0], lowering)},
+       window.pads});
+}
+
 }  // namespace
 
 bool lower_convolution(const Node& node, Lowering& lowering, const Machine& machine) {
@@ -115,13 +162,17 @@ bool lower_convolution(const Node& node, Lowering& lowering, const Machine& mach
   const Module& module = lowering.module();
   const Tensor weights = module.constant(node.inputs[1]);
   const Tensor bias = module.constant(node.input(Convolution::bias_input));
-  if (!weights || weights.size() == 0 || weights.shape().size() > 4 ||
-      (node.input(Convolution::bias_input) != absent && !bias))
-    return false;
+  const auto filter = to_shape(lowering.fact(node.inputs[1]).shape);
+  if (!filter || element_count(*filter) == 0 || filter->size() > 4) return false;
   if (op->activation.function && !is_formula_function(*op->activation.function)) return false;
   const bool transposed = op_as<ConvTranspose>(node) != nullptr;
   const PlacedWindow window = place_window(op->axes(module.analysis.operands(node)));
   if (transposed && checked_multiply(window.footprint.y.stride, window.footprint.x.stride) > most_phases) return false;
+
+  if (!weights || (node.input(Convolution::bias_input) != absent && !bias)) {
+    emit_computed_filter(node, window, lowering, machine);
+    return true;
+  }
 
   const ConvSpec spec = spec_of(*op, transposed, window.footprint, weights, bias);
   const ValueId residual = node.input(Convolution::residual_input);

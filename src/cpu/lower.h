@@ -17,7 +17,9 @@ LowerFunction lower_pool;
 LowerFunction lower_channel_scale;
 
 // These check types themselves.
+LowerFunction lower_arg_extreme;
 LowerFunction lower_cast;
+LowerFunction lower_mask;
 LowerFunction lower_recurrent;
 
 /// The passes and the lowering for quantized operators and 8-bit tensors.

@@ -1,4 +1,6 @@
 // Operators that find the largest or smallest elements along an axis: ArgMax, ArgMin and TopK.
+#include "ops/ranking.h"
+
 #include <algorithm>
 #include <utility>
 
@@ -10,47 +12,24 @@
 namespace anysize {
 namespace {
 
-struct ArgExtreme final : Op {
-  bool largest = true;
-  int64_t axis = 0;
-  bool keepdims = true;
-  bool last_of_equals = false;
-
-  void infer(Inference& node) const override {
-    Dims shape = node.shape(0);
-    const auto along = shape.begin() + normalize_axis(axis, ssize(shape));
-    const Expr length = std::exchange(*along, 1);
-    node.require_any({less(0, length), equal(product(shape), 0)}, "searches a {size} of {}", {length});
-    if (!keepdims) shape.erase(along);
-    node.set_output(0, DType::int64, shape);
-  }
-
-  template <class Wide>
-  void search(const Tensor& input, std::span<int64_t> places) const {
-    const auto [outer, length, inner] = AroundAxis(input.shape(), normalize_axis(axis, ssize(input.shape())));
-    std::vector<Wide> values = read_as<Wide>(input);
-    for (int64_t block = 0; block < outer; ++block) {
-      // The first row holds the best so far.
-      Wide* best = &values[block * length * inner];
-      for (int64_t step = 1; step < length; ++step) {
-        for (int64_t i = 0; i < inner; ++i) {
-          const Wide value = best[step * inner + i];
-          if ((largest ? value > best[i] : value < best[i]) || (last_of_equals && value == best[i])) {
-            best[i] = value;
-            places[block * inner + i] = step;
-          }
+template <class Wide>
+void search(const ArgExtreme& op, const Tensor& input, std::span<int64_t> places) {
+  const auto [outer, length, inner] = AroundAxis(input.shape(), normalize_axis(op.axis, ssize(input.shape())));
+  std::vector<Wide> values = read_as<Wide>(input);
+  for (int64_t block = 0; block < outer; ++block) {
+    // The first row holds the best so far.
+    Wide* best = &values[block * length * inner];
+    for (int64_t step = 1; step < length; ++step) {
+      for (int64_t i = 0; i < inner; ++i) {
+        const Wide value = best[step * inner + i];
+        if ((op.largest ? value > best[i] : value < best[i]) || (op.last_of_equals && value == best[i])) {
+          best[i] = value;
+          places[block * inner + i] = step;
         }
       }
     }
   }
-
-  void run(Call& call) const override {
-    fill(call.output());
-    if (call.output().size() == 0) return;
-    with_wide_type(call.input(0).dtype(),
-                   [&]<class Wide>(Wide) { search<Wide>(call.input(0), call.output().values<int64_t>()); });
-  }
-};
+}
 
 /// Its results are always sorted, and of equal elements the earlier comes first.
 struct TopK final : Op {
@@ -117,6 +96,22 @@ std::shared_ptr<const Op> make_arg_extreme(const OpSpec& spec, bool largest) {
 }
 
 }  // namespace
+
+void ArgExtreme::infer(Inference& node) const {
+  Dims shape = node.shape(0);
+  const auto along = shape.begin() + normalize_axis(axis, ssize(shape));
+  const Expr length = std::exchange(*along, 1);
+  node.require_any({less(0, length), equal(product(shape), 0)}, "searches a {size} of {}", {length});
+  if (!keepdims) shape.erase(along);
+  node.set_output(0, DType::int64, shape);
+}
+
+void ArgExtreme::run(Call& call) const {
+  fill(call.output());
+  if (call.output().size() == 0) return;
+  with_wide_type(call.input(0).dtype(),
+                 [&]<class Wide>(Wide) { search<Wide>(*this, call.input(0), call.output().values<int64_t>()); });
+}
 
 std::shared_ptr<const Op> make_arg_max(const OpSpec& spec) { return make_arg_extreme(spec, true); }
 std::shared_ptr<const Op> make_arg_min(const OpSpec& spec) { return make_arg_extreme(spec, false); }

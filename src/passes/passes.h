@@ -33,4 +33,7 @@ void fuse_pads(Module& module);
 /// a residual and an activation that `can_fuse` allows into its epilogue.
 void fuse_epilogues(Module& module, bool (*can_fuse)(Function));
 
+/// Writes convolutions and pools over three axes with ones over two. It comes last, since fusion cannot see through it.
+void flatten_volumes(Module& module);
+
 }  // namespace anysize

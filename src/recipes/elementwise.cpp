@@ -114,6 +114,17 @@ bool lower_power(const Node& node, double exponent, FormulaBuilder& builder, con
   return builder.emit(primitives);
 }
 
+bool lower_computed_clip(const Node& node, FormulaBuilder& builder, const Primitives& primitives) {
+  std::vector<ValueId> given = node.inputs;
+  std::erase(given, absent);
+  if (given.size() == 1) return false;
+  const std::vector<Formula::Term> terms = builder.read(given);
+  Formula& formula = builder.formula();
+  const Formula::Term raised = node.input(1) != absent ? formula.apply(Function::max, terms[0], terms[1]) : terms[0];
+  if (node.input(2) != absent) formula.apply(Function::min, raised, terms.back());
+  return builder.emit(primitives);
+}
+
 }  // namespace
 
 bool is_formula_function(Function function) {
@@ -144,6 +155,8 @@ bool lower_elementwise(const Node& node, Lowering& lowering, const Primitives& p
       op->function == Function::pow && exponent && exponent.size() == 1) {
     return lower_power(node, read_as<double>(exponent)[0], builder, primitives);
   }
+
+  if (op->function == Function::clip) return lower_computed_clip(node, builder, primitives);
 
   const bool is_mean = op->function == Function::mean;
   const Function function = is_mean ? Function::add : op->function;

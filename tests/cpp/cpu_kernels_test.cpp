@@ -222,6 +222,53 @@ TEST(CpuCast, BytesAndHalves) {
   });
 }
 
+TEST(CpuMasks, ComparisonsLogicAndWhereOverBroadcastInputs) {
+  for_all(80, [] {
+    Problem problem;
+    GraphBuilder& graph = problem.graph;
+    const Shape shape = draw_shape(draw(1, 4));
+    const auto operand = [&] {
+      Shape own = shape;
+      for (int64_t& length : own) length = draw(0, 3) == 0 ? 1 : length;
+      // Rounding makes ties.
+      return graph.add("Round", {problem.input(own)});
+    };
+    const auto compare = [&](ValueId a, ValueId b) {
+      return graph.add(one_of({"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}), {a, b});
+    };
+    const auto cast = [&](ValueId x, DType to) { return graph.add("Cast", {x}, {{"to", static_cast<int64_t>(to)}}); };
+    const ValueId x = operand();
+    const ValueId first = compare(x, operand());
+    const ValueId second = graph.add("Not", {cast(operand(), DType::boolean)});
+    const DType integer = one_of({DType::uint8, DType::int32, DType::int64});
+    const ValueId label = graph.add(one_of({"Add", "Sub", "Mul"}), {cast(first, integer), cast(second, integer)});
+    const ValueId mask = graph.add(one_of({"And", "Or", "Xor"}), {compare(label, graph.scalar(integer, 1)), second});
+    problem.check(graph.add("Where", {mask, x, cast(label, DType::float32)}));
+  });
+}
+
+TEST(CpuMasks, ArgMaxAndArgMinWithTies) {
+  for_all(60, [] {
+    Problem problem;
+    const int64_t rank = draw(1, 4);
+    const ValueId x = problem.graph.add("Round", {problem.input(draw_shape(rank))});
+    problem.check(problem.graph.add(
+        one_of({"ArgMax", "ArgMin"}), {x},
+        {{"axis", draw(-rank, rank - 1)}, {"keepdims", draw(0, 1)}, {"select_last_index", draw(0, 1)}}));
+  });
+}
+
+TEST(CpuElementwise, ClipBetweenComputedBounds) {
+  for_all(12, [] {
+    Problem problem;
+    const ValueId x = problem.input(draw_shape(3));
+    const auto bound = [&](const char* type) { return problem.graph.add(type, {x}, {{"keepdims", int64_t{0}}}); };
+    const int64_t sides = draw(1, 3);
+    problem.check(problem.graph.add("Clip", {problem.graph.add("Add", {x, x}), sides != 1 ? bound("ReduceMin") : absent,
+                                             sides != 2 ? bound("ReduceMax") : absent}));
+  });
+}
+
 TEST(Folding, ASplitOfAConstantMayLeaveAPieceUnread) {
   GraphBuilder graph;
   const auto pieces = graph.add("Split", {graph.constant(random_tensor({6})), graph.ints({2, 4})}, {}, 2);

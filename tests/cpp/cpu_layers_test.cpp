@@ -176,6 +176,50 @@ TEST(CpuConv, OneDimensional) {
   });
 }
 
+TEST(CpuConv, ThreeDimensional) {
+  for_all(25, [] {
+    const int64_t group = one_of({1, 1, 3});
+    const ConvShape conv = {group * draw(1, 9),
+                            group * draw(1, 9),
+                            draw_list(3, 1, 3),
+                            draw_list(3, 1, 2),
+                            draw_list(3, 1, 2),
+                            draw_list(6, 0, 2),
+                            group};
+    GraphBuilder graph;
+    graph.output(add_epilogue(graph, float_input(graph, {-1, conv.inputs, -1, -1, -1}), conv));
+    check_fast_kernels(graph.graph(), {{{draw(1, 2), conv.inputs, draw(1, 7), draw(3, 7), draw(3, 7)}}});
+  });
+}
+
+TEST(CpuConv, WeightsThatARunComputes) {
+  for_all(25, [] {
+    const int64_t group = one_of({1, 2, 10});
+    const Shape filter = {group * one_of({1, 3}), one_of({1, 5}), draw(1, 3), draw(1, 3)};
+    const bool transposed = draw(0, 2) == 0;
+    const int64_t channels = transposed ? filter[0] : group * filter[1];
+    GraphBuilder graph;
+    const ValueId x = float_input(graph, {-1, channels, -1, -1});
+    const ValueId sums = graph.add(transposed ? "ConvTranspose" : "Conv", {x, float_input(graph, filter)},
+                                   {{"group", group}, {"strides", draw_list(2, 1, 2)}, {"pads", draw_list(4, 0, 1)}});
+    graph.output(add_activation(graph, sums));
+    check_fast_kernels(graph.graph(), {{{draw(1, 2), channels, draw(3, 9), draw(3, 9)}, filter}});
+  });
+}
+
+TEST(CpuPool, ThreeDimensional) {
+  for_all(40, [] {
+    GraphBuilder graph;
+    graph.output(graph.add(one_of({"MaxPool", "AveragePool"}), {float_input(graph, {-1, 5, -1, -1, -1})},
+                           {{"kernel_shape", draw_list(3, 2, 3)},
+                            {"strides", draw_list(3, 1, 3)},
+                            {"pads", draw_list(6, 0, 1)},
+                            {"ceil_mode", draw(0, 1)},
+                            {"count_include_pad", draw(0, 1)}}));
+    check_fast_kernels(graph.graph(), {{{draw(1, 2), 5, draw(3, 8), draw(3, 8), draw(3, 8)}}});
+  });
+}
+
 ValueId add_pool(GraphBuilder& graph, ValueId x) {
   const Shape kernel = draw_list(2, 1, 4);
   const Shape pads = {draw(0, kernel[0] / 2), draw(0, kernel[1] / 2), draw(0, kernel[0] / 2), draw(0, kernel[1] / 2)};

@@ -83,6 +83,7 @@ def test_a_new_size_neither_allocates_nor_waits_nor_builds_anything():
 def test_a_repeated_size_goes_as_one_graph_whatever_its_tensors_are():
     engine, oracle = load(pyramid()), OnnxRuntime(pyramid())
     inputs = [Lent(random(1, 3, side, 8, seed=seed)) for seed, side in enumerate([8] * 5 + [256] + [8] * 4)]
+    engine.run(inputs[5])
     before = counts("cuGraphCreate", "cuGraphLaunch") if is_emulated() else None
     results = [engine.run(x) for x in inputs]
     for x, outputs in zip(inputs, results, strict=True):
