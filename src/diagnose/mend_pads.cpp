@@ -40,11 +40,13 @@ Dims same_pads(const Window& window, std::span<const Expr> sides) {
   return pads;
 }
 
-/// Padding after each side, up to a whole number of strides.
+/// Padding after each side up to a whole number of strides, on top of the window's own margin.
 Dims patch_pads(const Window& window, std::span<const Expr> sides) {
   Dims pads(4);
-  for (int axis = 0; axis < 2; ++axis)
-    pads[axis + 2] = ceil_div(sides[axis], window.strides[axis]) * window.strides[axis] - sides[axis];
+  for (int axis = 0; axis < 2; ++axis) {
+    pads[axis] = window.pads[axis];
+    pads[axis + 2] = pads[axis] + ceil_div(sides[axis], window.strides[axis]) * window.strides[axis] - sides[axis];
+  }
   return pads;
 }
 
@@ -131,8 +133,12 @@ void mend_convolution(Walk& walk) {
     Reading reading{name, std::move(meaning), lengths_of(walk.output_axes()), pads_for(*window, spatial(input))};
     const bool changes = reading.name != "keep";
     if (pads_for(*window, spatial(traced)) != written || (changes && reading.numbers == written)) return;
-    for (int axis = 0; axis < 2 && changes; ++axis)
-      reading.shape[axis + 2] = ceil_div(input[axis + 2], window->strides[axis]);
+    for (int axis = 0; axis < 2 && changes; ++axis) {
+      const int64_t stride = window->strides[axis];
+      const int64_t extra =
+          reading.name == "same" ? 0 : floor_div(2 * window->pads[axis] - window->kernel[axis], stride) + 1;
+      reading.shape[axis + 2] = ceil_div(input[axis + 2], stride) + extra;
+    }
     reading.fits = [pads_for](const Export& other, const Node& twin) {
       const auto theirs = window_of(*other.subject, other.trace, twin);
       return !theirs || to_dims(theirs->pads) == pads_for(*theirs, spatial(other.trace.operands(twin).shape(0)));
@@ -146,11 +152,12 @@ void mend_convolution(Walk& walk) {
   };
   const bool is_tensorflows = pads_like_tensorflow(walk.problem);
   if (is_unpadded || !(is_lopsided(window->pads) || is_tensorflows)) offer_keep();
-  const bool takes_patches = window->kernel == window->strides && walk.node().type == "Conv";
-  const auto offer_patches = [&] { offer("padded", "pads each side at its end, up to whole patches", patch_pads); };
-  if (takes_patches && !is_tensorflows) offer_patches();
+  const auto offer_patches = [&] {
+    if (walk.node().type == "Conv") offer("padded", "pads each side at its end, up to whole strides", patch_pads);
+  };
+  if (window->kernel == window->strides && !is_tensorflows) offer_patches();
   offer("same", "pads as TensorFlow's SAME does", same_pads);
-  if (takes_patches) offer_patches();
+  offer_patches();
   offer_keep();
   const auto is_kept = [](const Reading& reading) { return reading.name == "keep"; };
   if (std::all_of(readings.begin(), readings.end(), is_kept)) return;

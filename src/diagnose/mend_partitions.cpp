@@ -86,12 +86,11 @@ void write_step(Walk& walk, const Filling& filling, bool fills) {
   const Dims& after = fills ? filling.filled : filling.map;
   std::string x = walk.name(0);
   if (walk.input(0).shape != before) x = editor.add("Reshape", {x, editor.list(before)});
-  if (filling.method == Method::pad || filling.method == Method::pad_after_shift) {
-    for (const Filling::Side& side : filling.sides) x = write_side(editor, x, filling, side, fills);
-  } else {
-    const char* coordinates = filling.method == Method::resize ? "half_pixel" : "align_corners";
+  if (filling.method == Method::resize) {
     x = editor.add("Resize", {x, editor.nothing(), editor.nothing(), editor.list(after)},
-                   {attribute("mode", "linear"), attribute("coordinate_transformation_mode", coordinates)});
+                   {attribute("mode", "linear")});
+  } else {
+    for (const Filling::Side& side : filling.sides) x = write_side(editor, x, filling, side, fills);
   }
   editor.set_input(0, x);
   Axes axes;
@@ -116,11 +115,10 @@ std::vector<FilledWindows> ways_to_fill_windows(const Walk& walk, const Axes& bl
     ways.push_back({std::move(reading), *axes, filling});
   };
   const Filling::Side first = filling.sides[0];
-  // Patches of 2x2 are MobileViT's, which resizes. Its second version keeps the channels as an axis of their own.
-  if (filling.map.size() == 4 && first.axis == 2 && first.window == 2) {
+  if (first.window == 2) {
+    // Such patches are MobileViT's. Its second version, with six axes, resizes at some earlier layer.
+    if (filling.map.size() != 4 || first.axis != 2 || blocks.size() != 4) return {};
     offer("resized", "resizes the map to whole patches and afterwards back", Method::resize);
-    offer("stretched", "resizes the map to whole patches, corner to corner", Method::stretch);
-    if (blocks.size() == 6) std::swap(ways[0], ways[1]);
   }
   offer("padded", "pads the map to whole windows until they are put together again", Method::pad);
   if (first.shift != 0) offer("padded-after-shift", "pads the shifted map to whole windows", Method::pad_after_shift);
@@ -129,7 +127,7 @@ std::vector<FilledWindows> ways_to_fill_windows(const Walk& walk, const Axes& bl
 
 void fill_windows(Walk& walk, const Filling& filling) {
   write_step(walk, filling, true);
-  if (filling.method != Method::stretch) walk.fillings[filling.merge] = filling;
+  walk.fillings[filling.merge] = filling;
 }
 
 void doubt_attention_to_all(Walk& walk) {

@@ -27,6 +27,17 @@ bool is_resized_soon(const Walk& walk) {
   return false;
 }
 
+/// Whether a pool of one pixel, which nobody would write, gives as many cells as this node: both were asked for those.
+bool has_idle_pool_like_it(const Walk& walk) {
+  const Problem& problem = walk.problem;
+  const Dims cells = to_dims(walk.traced_output());
+  return std::any_of(problem.graph().nodes.begin(), problem.graph().nodes.end(), [&](const Node& node) {
+    const auto window = node.type == "AveragePool" ? window_of(problem, node) : std::nullopt;
+    return window && window->kernel == Shape{1, 1} && window->strides == window->kernel &&
+           std::ranges::equal(spatial(problem.original.trace.facts[node.outputs[0]].shape), spatial(cells));
+  });
+}
+
 /// Whether the node's input is also averaged in two other ways, as in a pyramid.
 bool has_pooling_sibling(const Walk& walk) {
   const std::vector<int>& readers = walk.problem.uses.consumers(walk.node().inputs[0]);
@@ -69,7 +80,9 @@ void mend_pool(Walk& walk) {
   Dims covering = walk.input(0).shape;
   Dims adaptive = covering;
   bool covers = true;
-  bool tiles = is_average;
+  // Only a pool that a person wrote rounds up.
+  const onnx::AttributeProto* ceil_mode = walk.problem.subject().proto_of(walk.node()).attribute("ceil_mode");
+  bool tiles = is_average && (ceil_mode == nullptr || ceil_mode->integers != Shape{1});
   for (int64_t axis = 2; axis < 4; ++axis) {
     const int64_t kernel = window->kernel[axis - 2];
     const bool covers_side = kernel == before[axis];
@@ -95,7 +108,7 @@ void mend_pool(Walk& walk) {
     // PyTorch's exporter gives an ordinary pool its pads, even if they are zero, and an adaptive one none.
     const bool says_so = walk.problem.subject().is_from_pytorch() &&
                          walk.problem.subject().proto_of(walk.node()).attribute("pads") == nullptr;
-    const bool is_adaptive = says_so || window->kernel == Shape{1, 1} ||
+    const bool is_adaptive = says_so || has_idle_pool_like_it(walk) ||
                              (is_few && (has_pooling_sibling(walk) || (!halves && is_resized_soon(walk))));
     if (!is_adaptive) cells.standing = Standing::far_fetched;
     std::vector<Reading> readings = is_adaptive ? std::vector{cells, keep} : std::vector{keep, cells};

@@ -95,7 +95,7 @@ struct Plan {
 
 /// How a map was filled up to whole windows, for the node that must take that back.
 struct Filling {
-  enum class Method { pad, pad_after_shift, resize, stretch };
+  enum class Method { pad, pad_after_shift, resize };
   struct Side {
     int64_t axis = 0;
     int64_t window = 0;

@@ -34,7 +34,7 @@ def test_no_link_is_broken():
 
 def test_the_demo_tells_its_story_in_a_screenful(tmp_path):
     path = f"{COMMAND.parent}{os.pathsep}{os.environ['PATH']}"
-    story = run_python(ROOT / "examples/demo.py", tmp_path, env={"PATH": path}).stdout
+    story = run_python(ROOT / "examples/demo.py", ".", env={"PATH": path}, cwd=tmp_path).stdout
     assert re.search("(?s)cannot take.*warning: Resize.*proved  Resize.*1x1x1080x1920", story)
     assert len(story.splitlines()) <= 56 and max(map(len, story.splitlines())) <= 120
     # The same network, as it would have been exported at the picture's own size.

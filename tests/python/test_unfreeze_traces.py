@@ -152,6 +152,23 @@ def test_a_wrong_reading_is_a_guess_that_a_choice_or_an_odd_export_corrects(case
     assert_repairs(anysize.unfreeze(first, export(case, 1, 37, 21)), case, ODD_SIZES)
 
 
+def test_a_pad_to_whole_strides_that_was_merged_into_a_convolution():
+    def case(t, n, h, w):
+        return t.Conv("x", random(2, 4, 7, 7), strides=[4, 4], pads=[3, 3, 3 + -h % 4, 3 + -w % 4])
+
+    repair = anysize.unfreeze(export(case, 1, 19, 21))
+    assert repair.guesses
+    assert_repairs(repair, case, [(1, 16, 24), *ODD_SIZES])
+
+
+def test_pools_that_give_as_many_cells_as_an_idle_one_were_adaptive():
+    def case(t, n, h, w):
+        maps = {h // 3: "x", h // 6: t.MaxPool("x", kernel_shape=[2, 2], strides=[2, 2])}
+        return t.Add(*(t.AveragePool(x, kernel_shape=[k, k], strides=[k, k]) for k, x in maps.items()))
+
+    assert_repairs(anysize.unfreeze(export(case, 1, 6, 6)), case, [(1, 18, 18)])
+
+
 def test_an_odd_export_shows_that_patches_are_not_padded():
     case = by_pytorch(lambda t, n, h, w: t.Conv("x", random(2, 4, 4, 4), strides=[4, 4]))
     repair = anysize.unfreeze(export(case, 1, 16, 16), export(case, 1, 37, 21))
