@@ -6,6 +6,7 @@
 #include "files.h"
 #include "notation.h"
 #include "stopwatch.h"
+#include "trtexec_inputs.h"
 #include "trtexec_model.h"
 #include "trtexec_report.h"
 

@@ -1,4 +1,4 @@
-// From trtexec's flags to an engine and its inputs.
+// From trtexec's flags to an engine.
 #pragma once
 
 #include "trtexec_flags.h"
@@ -7,8 +7,5 @@ namespace anysize::cli {
 
 /// On a GPU if one is usable. A fixed file that is asked for other shapes is unfrozen, if every edit is proved.
 Engine make_engine(const TrtexecFlags& flags);
-
-/// Those of --loadInputs, and random ones for the rest.
-Named<Tensor> make_inputs(const TrtexecFlags& flags, const Engine& engine);
 
 }  // namespace anysize::cli
