@@ -70,8 +70,11 @@ int bench(const BenchFlags& flags) {
   const auto sides = flags.sizes.empty() ? std::nullopt : std::optional(parse_sides(flags.sizes));
   Stopwatch watch;
   const Engine engine = load_engine(flags.model);
-  Timings timings{
-      .model = flags.model.path, .options = engine.options(), .inputs = engine.inputs(), .load_ms = watch.lap()};
+  Timings timings{.model = flags.model.path,
+                  .options = engine.options(),
+                  .inputs = engine.inputs(),
+                  .fallbacks = engine.fallbacks(),
+                  .load_ms = watch.lap()};
 
   const Named<Tensor> given = read_named_inputs(parse_input_flags(flags.inputs, engine), engine);
   // The one more is for warming up.

@@ -113,8 +113,12 @@ std::optional<std::string> from_json_string(const std::string& json) {
 
 void print_text(const Timings& timings) {
   const int threads = timings.options.threads;
-  fmt::print("{} on {} with {} thread{}, loaded in {:.1f} ms\n", timings.model, timings.options.device, threads,
-             threads == 1 ? "" : "s", timings.load_ms);
+  fmt::print("{} on {} with {} thread{}, in {}, loaded in {:.1f} ms\n", timings.model, timings.options.device, threads,
+             threads == 1 ? "" : "s", timings.options.precision, timings.load_ms);
+  if (const auto& nodes = timings.fallbacks; !nodes.empty()) {
+    fmt::print("on the CPU: {}{}\n", nodes.front(),
+               nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "");
+  }
   const RunTiming& largest = hungriest_run(timings);
   fmt::print("{} {}", timings.runs.size(), timings.sizes_change ? "sizes, the largest" : "runs at");
   for (const auto& [name, shape] : largest.shapes) fmt::print(" {}={}", name, describe(shape));
@@ -130,6 +134,8 @@ void print_text(const Timings& timings) {
 void print_json(const Timings& timings) {
   Json json = {{"model", timings.model},
                {"device", timings.options.device},
+               {"precision", timings.options.precision},
+               {"fallbacks", timings.fallbacks},
                {"threads", timings.options.threads},
                {"load_ms", timings.load_ms},
                {"repeated_ms", to_json(summarize(timings, &RunTiming::repeated_ms))}};

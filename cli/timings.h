@@ -21,6 +21,7 @@ struct Timings {
   std::string model;
   Options options;
   std::vector<TensorInfo> inputs;
+  std::vector<std::string> fallbacks;
   double load_ms = 0;
   /// False where every run had the same shapes; then only `repeated_ms` means anything.
   bool sizes_change = false;

@@ -12,6 +12,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -51,8 +52,8 @@ struct RunOptions {
   std::function<bool()> should_stop;
 };
 
-/// What a model's file says of itself.
-struct ModelNotes {
+/// The fields in which an ONNX model describes itself.
+struct ModelInfo {
   std::string graph_name;
   std::string domain;
   std::string description;
@@ -92,7 +93,7 @@ class Engine {
   /// The text that the model's author stored with it, such as the names of its classes.
   const Named<std::string>& metadata() const;
 
-  ModelNotes notes() const;
+  ModelInfo model_info() const;
 
   /// The options in force, with every default filled in. `fit` stays unset if runs take no pictures.
   const Options& options() const;
@@ -149,7 +150,8 @@ class Context {
 /// How many GPUs `device = "cuda:N"` can name. 0 where there is none, no driver, or no CUDA library of ours.
 int usable_gpus();
 
-/// Makes later work on the `cudaStream_t` `waiter` wait for the work that is now on `stream`.
+/// Makes later work on the `cudaStream_t` `waiter` wait for the work that is now on `stream`. It is for bindings to
+/// other languages, which hand outputs on without linking CUDA.
 void order_streams(int gpu, void* stream, void* waiter);
 
 /// The library's version, such as "0.1.0".

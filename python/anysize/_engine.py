@@ -28,6 +28,9 @@ from anysize._arguments import (
 from anysize._arrays import Array, NativeArray, from_native, native_buffer, native_input, numpy_type
 from anysize._pictures import Placement, as_pixels, shape_of_picture
 
+_ENGINE_SIGNATURE = b"\x89ANYSIZE"
+_LARGEST_HANDLE = 2**64 - 1
+
 
 @dataclass(frozen=True)
 class TensorInfo:
@@ -46,8 +49,9 @@ class Engine:
             raise TypeError("an Engine comes from anysize.load(model)")
         self._native = native
         self._threads_asked = threads_asked
-        self._is_on_cpu = native.device() == "cpu"
-        self._takes_pictures = native.options().fit is not None
+        self._options = native.options()
+        self._is_on_cpu = self._options.device == "cpu"
+        self._takes_pictures = self._options.fit is not None
         self._inputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.inputs()]
         self._outputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.outputs()]
 
@@ -71,21 +75,20 @@ class Engine:
 
     @property
     def device(self) -> str:
-        return self._native.device()
+        return self._options.device
 
     @property
     def threads(self) -> int:
-        return self._native.threads()
+        return self._options.threads
 
     @property
     def precision(self) -> str:
-        return self._native.precision()
+        return self._options.precision
 
     @property
     def fitting(self) -> dict[str, Any]:
         """Those of `load`'s arguments about pictures that are in force. Empty if the engine takes no pictures."""
-        options = self._native.options()
-        given = {name: getattr(options, name) for name in ("fit", "resample", "mean", "std", "bgr")}
+        given = {name: getattr(self._options, name) for name in ("fit", "resample", "mean", "std", "bgr")}
         return {name: value for name, value in given.items() if value is not None}
 
     @property
@@ -111,7 +114,7 @@ class Engine:
             stream: The handle of the CUDA stream for tensors on a GPU; by default the default stream. If an input is
                 there, so are the outputs, as objects for `from_dlpack`, and the run does not wait for them.
         """
-        stream = expect("stream", stream, int)
+        stream = as_count("stream", stream, _LARGEST_HANDLE)
         gpu_stream = None if self._is_on_cpu else stream
         given = self._by_name(inputs, "array")
         if self._takes_pictures:
@@ -171,7 +174,7 @@ class Engine:
             file = pathlib.Path(folder, "pickled.engine")
             self.save(file)
             content = file.read_bytes()
-        reload = functools.partial(load, precision=self.precision, memory_limit=self._native.memory_limit() or None)
+        reload = functools.partial(load, memory_limit=self._options.memory_limit or None)
         return reload, (content, self.device, self._threads_asked)
 
     def __repr__(self) -> str:
@@ -239,28 +242,48 @@ def load(
         std: What they are then divided by.
         bgr: Whether the model takes blue first. Pictures are given in RGB.
     """
-    options = _core.Options(
-        expect("device", device, str),
-        "" if precision is None else expect("precision", precision, str),
-        0 if threads is None else as_count("threads", threads),
-        None if match is None else expect("match", match, str),
-        None if profiles is None else as_profiles(profiles),
-        None if winograd is None else expect("winograd", winograd, bool),
-        0 if memory_limit is None else as_bytes("memory_limit", memory_limit),
-    )
-    options.fit = None if fit is None else expect("fit", fit, str)
-    options.resample = None if resample is None else expect("resample", resample, str)
-    options.mean = None if mean is None else as_numbers("mean", mean)
-    options.std = None if std is None else as_numbers("std", std)
-    options.bgr = None if bgr is None else expect("bgr", bgr, bool)
+    options = _core.Options()
+    options.device = expect("device", device, str)
     if expect("unfreeze", unfreeze, bool):
         repair = _diagnose.unfreeze(model, match=match)
         for guess in repair.guesses:
             message = f"it is a guess that {guess.node} {guess.change}; anysize.unfreeze shows the other readings"
             warnings.warn(message, stacklevel=2)
+        if _is_engine_file(model):
+            # The repair is plain ONNX, which cannot hold the file's options. Its profiles describe the old sizes.
+            options = _load(model, options).options()
+            options.set_profiles([])
         model = bytes(repair)
+
+    options.threads = 0 if threads is None else as_count("threads", threads)
+    options.memory_limit = 0 if memory_limit is None else as_bytes("memory_limit", memory_limit)
+    if match is not None:
+        options.set_match(expect("match", match, str))
+    if profiles is not None:
+        options.set_profiles(as_profiles(profiles))
+    for name, text in {"precision": precision, "fit": fit, "resample": resample}.items():
+        if text is not None:
+            setattr(options, name, expect(name, text, str))
+    for name, switch in {"winograd": winograd, "bgr": bgr}.items():
+        if switch is not None:
+            setattr(options, name, expect(name, switch, bool))
+    for name, numbers in {"mean": mean, "std": std}.items():
+        if numbers is not None:
+            setattr(options, name, as_numbers(name, numbers))
+    return Engine(_load(model, options), threads)
+
+
+def _load(model: Model, options: _core.Options) -> _core.Engine:
     source, is_path = as_model("model", model)
-    return Engine((_core.Engine.load_file if is_path else _core.Engine.load_bytes)(source, options), threads)
+    return (_core.Engine.load_file if is_path else _core.Engine.load_bytes)(source, options)
+
+
+def _is_engine_file(model: Model) -> bool:
+    source, is_path = as_model("model", model)
+    if not is_path:
+        return source.startswith(_ENGINE_SIGNATURE)
+    with open(source, "rb") as file:
+        return file.read(len(_ENGINE_SIGNATURE)) == _ENGINE_SIGNATURE
 
 
 def _output_names(outputs: object) -> list[str]:

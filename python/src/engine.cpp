@@ -29,14 +29,21 @@ std::vector<Profile> to_profiles(const ProfileTuples& tuples) {
   return profiles;
 }
 
-Options make_options(const std::string& device, const std::string& precision, int threads,
-                     const std::optional<std::string>& match, const std::optional<ProfileTuples>& profiles,
-                     std::optional<bool> winograd, std::size_t memory_limit) {
-  Options options{
-      .device = device, .precision = precision, .threads = threads, .winograd = winograd, .memory_limit = memory_limit};
-  if (match) options.match = parse_match(*match);
-  if (profiles) options.profiles = to_profiles(*profiles);
-  return options;
+void bind_options(nb::module_& module) {
+  nb::class_<Options>(module, "Options")
+      .def(nb::init<>())
+      .def_rw("device", &Options::device)
+      .def_rw("precision", &Options::precision)
+      .def_rw("threads", &Options::threads)
+      .def_rw("memory_limit", &Options::memory_limit)
+      .def_rw("winograd", &Options::winograd)
+      .def_rw("fit", &Options::fit)
+      .def_rw("resample", &Options::resample)
+      .def_rw("mean", &Options::mean)
+      .def_rw("std", &Options::stddev)
+      .def_rw("bgr", &Options::bgr)
+      .def("set_match", [](Options& options, const std::string& name) { options.match = parse_match(name); })
+      .def("set_profiles", [](Options& options, const ProfileTuples& given) { options.profiles = to_profiles(given); });
 }
 
 Engine load_file(const nb::bytes& path, const Options& options) {
@@ -64,7 +71,7 @@ nb::list describe(const std::vector<TensorInfo>& infos) {
 }
 
 nb::tuple notes(const Engine& engine) {
-  const ModelNotes all = engine.notes();
+  const ModelInfo all = engine.model_info();
   return nb::make_tuple(to_str(all.graph_name), to_str(all.domain), to_str(all.description), all.version);
 }
 
@@ -128,18 +135,9 @@ nb::object read_picture(const nb::bytes& source, bool is_path) {
 }  // namespace
 
 void bind_engine(nb::module_& module) {
-  using namespace nb::literals;
   module.def("usable_gpus", usable_gpus, WithoutGil());
   module.def("read_picture", read_picture);
-  nb::class_<Options>(module, "Options")
-      .def_rw("fit", &Options::fit, nb::arg().none())
-      .def_rw("resample", &Options::resample, nb::arg().none())
-      .def_rw("mean", &Options::mean, nb::arg().none())
-      .def_rw("std", &Options::stddev, nb::arg().none())
-      .def_rw("bgr", &Options::bgr, nb::arg().none())
-      .def(nb::new_(&make_options), "device"_a, "precision"_a, "threads"_a, "match"_a.none(), "profiles"_a.none(),
-           "winograd"_a.none(), "memory_limit"_a);
-
+  bind_options(module);
   nb::class_<Engine>(module, "Engine")
       .def_static("load_file", load_file)
       .def_static("load_bytes", load_bytes)
@@ -155,14 +153,10 @@ void bind_engine(nb::module_& module) {
              for (const std::string& node : engine.fallbacks()) nodes.append(to_str(node));
              return nodes;
            })
-      .def("memory_limit", [](const Engine& engine) { return engine.options().memory_limit; })
-      .def("precision", [](const Engine& engine) { return engine.options().precision; })
-      .def("device", [](const Engine& engine) { return engine.options().device; })
-      .def("threads", [](const Engine& engine) { return engine.options().threads; })
       .def("output_shapes", &Engine::output_shapes, WithoutGil())
       .def("memory_needed", &Engine::memory_needed, WithoutGil())
       .def("release_memory", &Engine::release_memory, WithoutGil())
-      .def("options", &Engine::options)
+      .def("options", &Engine::options, nb::rv_policy::copy)
       .def("placement", placement)
       .def("fit", fit)
       .def("run", run);

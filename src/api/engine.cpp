@@ -1,13 +1,12 @@
 #include "anysize/engine.h"
 
-#include <algorithm>
 #include <mutex>
 
 #include "api/devices.h"
+#include "api/output_requests.h"
 #include "base/fail.h"
 #include "base/fork.h"
 #include "base/indexing.h"
-#include "base/text.h"
 #include "base/thread_pool.h"
 #include "image/fitter.h"
 #include "onnx/proto.h"
@@ -76,41 +75,6 @@ Tensor on_the_host(const Tensor& tensor, const Device* device, void* stream) {
   return copy;
 }
 
-std::size_t index_of_output(const CompiledModel& model, std::string_view name) {
-  std::vector<std::string> names;
-  for (const OutputSpec& output : model.outputs()) {
-    if (output.name == name) return names.size();
-    names.push_back(fmt::format("'{}'", output.name));
-  }
-  fail<ShapeError>("the model has no output '{}'; it gives {}", name, join_in_words(names));
-}
-
-void check_no_overlap(const std::string& name, const Tensor& into, const Named<Tensor>& others) {
-  const auto start = [](const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.data()); };
-  for (const auto& [other_name, other] : others) {
-    const bool overlaps =
-        std::max(start(into), start(other)) < std::min(start(into) + into.bytes(), start(other) + other.bytes());
-    if (overlaps && other.gpu() == into.gpu() && &other != &into)
-      fail<Error>("the memory given for output '{}' overlaps that of '{}'", name, other_name);
-  }
-}
-
-std::vector<OutputRequest> requests_for(const CompiledModel& model, const Named<Tensor>& inputs,
-                                        const RunOptions& options) {
-  if (options.outputs.empty() && options.out.empty()) return {};
-  std::vector<OutputRequest> requests;
-  for (const OutputSpec& output : model.outputs()) requests.push_back({options.outputs.empty(), {}, output.name});
-  for (const std::string& name : options.outputs) requests[index_of_output(model, name)].wanted = true;
-  for (const auto& [name, into] : options.out) {
-    OutputRequest& request = requests[index_of_output(model, name)];
-    if (!request.wanted) fail<Error>("memory is given for output '{}', which is not among those asked for", name);
-    check_no_overlap(name, into, inputs);
-    check_no_overlap(name, into, options.out);
-    request.into = into;
-  }
-  return requests;
-}
-
 double bytes_of(std::span<const Array> arrays) {
   double bytes = 0;
   for (const Array& array : arrays) {
@@ -125,6 +89,7 @@ struct Engine::State {
   State(ModelSource file, const Options& given)
       : source(std::move(file)),
         options(resolve(given, source.stored_options())),
+        saved_precision(given.precision.empty() ? source.stored_options().precision : given.precision),
         model(source.read(*options.match).graph, make_backend(options), *options.profiles),
         inputs(describe_all(model.signature().inputs())),
         outputs(describe_all(model.outputs())) {
@@ -189,6 +154,8 @@ struct Engine::State {
 
   const ModelSource source;
   const Options options;
+  /// The CPU ignores an engine file's precision, but a file that passes through it must keep that for a GPU.
+  const std::string saved_precision;
   const CompiledModel model;
   const std::vector<TensorInfo> inputs;
   const std::vector<TensorInfo> outputs;
@@ -210,14 +177,18 @@ Engine Engine::load(std::span<const std::byte> bytes, const Options& options) {
   return Engine(std::make_shared<State>(ModelSource::from_bytes(bytes), options));
 }
 
-void Engine::save(const std::string& path) const { state_->source.save(path, state_->options); }
+void Engine::save(const std::string& path) const {
+  Options saved = state_->options;
+  saved.precision = state_->saved_precision;
+  state_->source.save(path, saved);
+}
 
 const std::vector<TensorInfo>& Engine::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs; }
 const std::string& Engine::producer() const { return state_->source.proto().producer_name; }
 const Named<std::string>& Engine::metadata() const { return state_->source.proto().metadata; }
 
-ModelNotes Engine::notes() const {
+ModelInfo Engine::model_info() const {
   const onnx::ModelProto& model = state_->source.proto();
   return {model.graph.name, model.domain, model.doc_string, model.model_version};
 }

@@ -30,6 +30,10 @@ ModelSource::ModelSource(onnx::ModelProto proto, Options stored_options)
     : proto_(std::make_shared<onnx::ModelProto>(std::move(proto))), stored_options_(std::move(stored_options)) {}
 
 ModelSource ModelSource::open(const std::string& path) {
+  // The system would open the part before it. Most likely this string is a model's content.
+  if (path.find('\0') != std::string::npos) {
+    fail("the model's path holds a null character. Give a model's content as std::as_bytes(std::span(content))");
+  }
   try {
     return load(onnx::Blob::of_file(path), "'" + path + "'", onnx::files_beside(path));
   } catch (const InternalError&) {

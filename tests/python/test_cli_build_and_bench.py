@@ -93,6 +93,17 @@ def test_build_writes_an_engine_that_runs_and_shows_its_shapes(command, tmp_path
         assert_matches(dict(outputs), OnnxRuntime(small_net()).run(x))
 
 
+def test_unfreezing_an_engine_file_keeps_its_settings_but_not_its_profiles(command, tmp_path):
+    pinned = ":".join(["1x3x16x16"] * 3)
+    command(f"build fixed.onnx -o fixed.engine --mean 0.5 --std 0.25 --bgr --profile input={pinned}")
+    command("build fixed.engine --unfreeze --std 2 -o free.engine")
+    picture = np.random.default_rng(0).integers(0, 256, (21, 34, 3), np.uint8)
+    want = OnnxRuntime(small_net()).run((np.float32(picture[None, ..., ::-1]).transpose(0, 3, 1, 2) / 255 - 0.5) / 2)
+    assert_matches(anysize.load(tmp_path / "free.engine").run(picture), want)
+    for model in (tmp_path / "fixed.engine", (tmp_path / "fixed.engine").read_bytes()):
+        assert_matches(anysize.load(model, unfreeze=True, std=2).run(picture), want)
+
+
 def test_a_failed_build_leaves_the_earlier_file_whole(command, tmp_path):
     (tmp_path / "net.engine").write_text("earlier")
     before = sorted(tmp_path.iterdir())
@@ -116,7 +127,7 @@ def test_bench_never_repeats_a_size(bench):
     report = bench("net.onnx --sizes 8..12 --runs 100 --threads 1")
     assert len(set(shapes(report))) == len(report["runs"]) == 24  # and one to warm up
     assert all(shape[:2] == (1, 3) and 8 <= min(shape[2:]) <= max(shape[2:]) <= 12 for shape in shapes(report))
-    assert report["threads"] == 1
+    assert (report["threads"], report["precision"], report["fallbacks"]) == (1, "fp32", [])
     assert all(0 < run["bind_us"] / 1e3 < run["new_ms"] for run in report["runs"])
     assert report["new_ms"]["mean"] == pytest.approx(np.mean([run["new_ms"] for run in report["runs"]]))
 

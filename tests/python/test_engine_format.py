@@ -1,5 +1,7 @@
 """The engine file's format, which every later release must keep reading."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,14 @@ FORMAT_1_WITH_A_FIT = bytes.fromhex(
     "10110000000000000000000000000000000000000000000000000000000000000000000000000000"
 )
 
+# y = x, with the precision fp16. Never regenerate this.
+FORMAT_1_FOR_A_GPU = bytes.fromhex(
+    "89414e5953495a450100000000000000050975e3acf06ff81600000000000000470000000000000000000000000000000000000000000000"
+    "00000000000000000a0b6f6e6e7872756e74696d651801c23e0466703136080a3a3d0a100a017812017922084964656e7469747912047465"
+    "73745a1e0a017812190a17080112130a0312014e0a0208030a031201480a0312015762030a017942040a0010110000000000000000000000"
+    "000000000000000000000000000000000000000000000000"
+)
+
 
 def test_a_file_of_format_1_opens_with_its_weights_and_options():
     engine = anysize.load(FORMAT_1)
@@ -45,10 +55,19 @@ def test_a_file_of_format_1_opens_with_its_fitting_and_profiles():
         engine.run(np.stack([picture] * 3))
 
 
-@pytest.mark.parametrize("content", [FORMAT_1, FORMAT_1_WITH_A_FIT], ids=["plain", "with a fit"])
+@pytest.mark.parametrize("content", [FORMAT_1, FORMAT_1_WITH_A_FIT, FORMAT_1_FOR_A_GPU], ids=["plain", "fit", "fp16"])
 def test_saving_it_again_gives_the_same_bytes(content, tmp_path):
     anysize.load(content).save(tmp_path / "again.engine")
     assert (tmp_path / "again.engine").read_bytes() == content
+
+
+def test_the_cpu_ignores_a_files_precision_but_hands_it_on_unless_it_is_overridden(tmp_path):
+    engine = pickle.loads(pickle.dumps(anysize.load(FORMAT_1_FOR_A_GPU, "cpu")))
+    assert engine.precision == "fp32"
+    engine.save(tmp_path / "kept.engine")
+    assert (tmp_path / "kept.engine").read_bytes() == FORMAT_1_FOR_A_GPU
+    anysize.load(FORMAT_1_FOR_A_GPU, "cpu", precision="fp32").save(tmp_path / "overridden.engine")
+    assert b"fp16" not in (tmp_path / "overridden.engine").read_bytes()
 
 
 def test_a_newer_format_is_named():
