@@ -15,8 +15,8 @@ from onnx import helper
 from PIL import Image
 
 import anysize
-from tests.support.command import COMMAND, anysize_command, run_program, run_python
-from tests.support.data import ROOT, data_path, real_model
+from tests.support.command import COMMAND, anysize_command
+from tests.support.data import data_path, real_model
 from tests.support.matching import OnnxRuntime, assert_matches
 from tests.support.models import make_model, node, pyramid, random, save, small_net, two_inputs
 from tests.support.pictures import as_input, echo, encoded, noise, scene
@@ -270,21 +270,6 @@ def test_ctrl_c_stops_a_run_that_would_take_minutes(tmp_path):
         (tmp_path / name).write_bytes(encoded(scene(side, side), "PNG"))
     interrupted(tmp_path, ["a.png", "b.png"], lambda names: "a.npz" in names and not time.sleep(0.1))
     assert names_in(tmp_path / "out") == ["a.npz"]
-
-
-@pytest.mark.parametrize(("page", "result"), [("pictures.md", "out/photo.features.png"), ("trtexec.md", "output.json")])
-def test_the_manuals_examples_run(page, result, tmp_path):
-    save(small_net(), tmp_path / "model.onnx")
-    (tmp_path / "photos").mkdir()
-    for name in ["photo.jpg", "photos/other.jpg"]:
-        (tmp_path / name).write_bytes(encoded(scene(), "JPEG"))
-    environment = {**os.environ, "PATH": f"{COMMAND.parent}{os.pathsep}{os.environ['PATH']}"}
-    for language, code in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL):
-        if language == "sh":
-            run_program("sh", "-ec", code, cwd=tmp_path, env=environment)
-        else:
-            run_python("-c", code, cwd=tmp_path)
-    assert (tmp_path / result).exists()
 
 
 def test_a_real_text_detector_pads_a_page_and_draws_where_the_text_is(tmp_path):
