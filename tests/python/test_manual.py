@@ -1,14 +1,16 @@
-"""The examples in the pages on the command, on pictures and on C++ run as they are written."""
+"""The examples in the manual's reference pages run as they are written."""
 
 import os
 import re
 
 import numpy as np
+import onnx
 import pytest
 
+import anysize
 from tests.support.command import COMMAND, run_program, run_python
 from tests.support.data import BUILD, ROOT
-from tests.support.models import make_model, node, save, small_net
+from tests.support.models import make_model, node, random, save, small_net
 from tests.support.pictures import encoded, scene
 
 
@@ -42,6 +44,15 @@ def test_the_commands_run(page, result, folder):
         else:
             run_python("-c", code, cwd=folder)
     assert (folder / result).exists()
+
+
+@pytest.mark.parametrize(("page", "made"), [("operators.md", "outputs"), ("resize.md", "engine")])
+def test_the_fragments_run(page, made, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    names = {"anysize": anysize, "onnx": onnx, "image": random(1, 3, 9, 12)}
+    for _, code in examples(page, "python"):
+        exec(code, names)
+    assert made in names
 
 
 def run_cpp(code, folder, **options):
