@@ -1,7 +1,8 @@
 """Times anysize on a GPU beside PyTorch: float16, batch 1, with the input already on the card.
 
-PyTorch runs eagerly, channels last, with batch norm folded. A time is the mean over sizes, from the call to the end of
-its work on the card. Only ratios within one run mean much.
+PyTorch runs eagerly, with batch norm folded and cuDNN's benchmark mode off. It takes and gives float16, channels last,
+while anysize converts from and to float32 planes. A time is the mean over sizes, from the call to the end of its work
+on the card. Only ratios within one run mean much.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from typing import Any
 
 import torch
 from torch.fx.experimental.optimization import fuse
+from torch.utils.dlpack import from_dlpack
 
 import anysize
 from benchmarks import BUILD, ROOT
@@ -68,11 +70,11 @@ def measure(name: str, zoo: Any, folder: Path, count: int) -> list[float]:
         subprocess.run([sys.executable, ROOT / "models/zoo.py", folder, name], check=True)
     engine = anysize.load(path, "cuda", precision="fp16")
     if engine.fallbacks:
-        sys.exit(f"{name}: these nodes fall back: {engine.fallbacks}")
+        print(f"{name}: these nodes fall back: {engine.fallbacks}", file=sys.stderr)
     module: Any = folded(zoo.load(name).eval()).cuda().half()
     module = module.to(memory_format=torch.channels_last)
 
-    def calls(height: int, width: int) -> tuple[Callable[[], object], Callable[[], object]]:
+    def calls(height: int, width: int) -> tuple[Callable[[], Any], Callable[[], Any]]:
         x = torch.rand(1, 3, height, width, device="cuda")
         theirs = x.half().contiguous(memory_format=torch.channels_last)
         return functools.partial(engine.run, x), functools.partial(module, theirs)
@@ -85,7 +87,9 @@ def measure(name: str, zoo: Any, folder: Path, count: int) -> list[float]:
     ours, theirs = calls(high, high)
     for cudnn in (True, False):
         in_pytorch(theirs, cudnn)
-    ours()
+    got, want = from_dlpack(next(iter(ours().values()))), theirs()
+    want = (want[0] if isinstance(want, tuple) else want).float()
+    print(f"{name}: the first outputs differ by {(got - want).norm() / want.norm():.1e}", file=sys.stderr)
 
     rows = []
     sides = random.Random(0).sample(range(low, high), 2 * count)

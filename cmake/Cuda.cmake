@@ -35,7 +35,11 @@ foreach(card ${ANYSIZE_CUDA_ARCHITECTURES})
   endif()
 endforeach()
 list(SORT cards COMPARE NATURAL)
-list(GET cards 0 oldest_card)
+# Cards before 7.0 cannot index a kernel's arguments in place, so they get a compilation of their own.
+set(old_cards ${cards})
+list(FILTER old_cards INCLUDE REGEX "^[56].$")
+list(FILTER cards EXCLUDE REGEX "^[56].$")
+list(TRANSFORM old_cards REPLACE ".+" "--generate-code=arch=compute_\\0,code=sm_\\0")
 
 set(kernel_folder ${PROJECT_BINARY_DIR}/kernels)
 file(MAKE_DIRECTORY ${kernel_folder})
@@ -54,12 +58,12 @@ function(add_kernel_family name oldest)
   add_custom_command(OUTPUT ${image} DEPENDS ${sources}/${name}.cu DEPFILE ${image}.d VERBATIM
     COMMENT "Compiling the ${name} kernels"
     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --fatbin --no-compress -std=c++20 -DNDEBUG --expt-relaxed-constexpr
-      -Xptxas --warn-on-spills "--generate-code=arch=compute_${oldest},code=[${codes}]"
+      -Xptxas --warn-on-spills "--generate-code=arch=compute_${oldest},code=[${codes}]" ${ARGN}
       -I${PROJECT_SOURCE_DIR}/src -isystem ${CUTLASS_INCLUDE_DIR} -MD -MF ${image}.d -o ${image} ${sources}/${name}.cu)
   set(images ${images} ${image} PARENT_SCOPE)
 endfunction()
 
-add_kernel_family(common ${oldest_card})
+add_kernel_family(common 75 ${old_cards})
 add_kernel_family(ampere 80)
 add_kernel_family(hopper 90a)
 

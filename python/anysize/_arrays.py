@@ -14,7 +14,8 @@ Array: TypeAlias = NDArray[Any]
 # A NumPy array, in which a bfloat16 is its bits as uint16; or GPU memory that offers only DLPack.
 NativeArray: TypeAlias = tuple[str, DType, Any]
 
-_DLPACK_CPU = 1
+# Ordinary memory, and memory that is pinned for a GPU.
+_DLPACK_HOST = (1, 3)
 _ENGINE_TYPES = {np.dtype(dtype.name): dtype for dtype in DType if dtype is not DType.bfloat16}
 
 
@@ -81,7 +82,7 @@ def _view_foreign(what: str, value: Any) -> tuple[Array, bool]:
             f"{what} is of type {kind}; it must be a NumPy array, such as np.asarray(value, dtype=np.float32), "
             "or a tensor that supports DLPack"
         )
-    if value.__dlpack_device__()[0] != _DLPACK_CPU:
+    if value.__dlpack_device__()[0] not in _DLPACK_HOST:
         raise TypeError(f"{what} is a {kind} on another device than the engine; move it to the CPU")
     try:
         return view_dlpack(value)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from anysize import _core, _diagnose
+from anysize import _core, _diagnose, _gpu_arrays
 from anysize._arguments import (
     Model,
     Path,
@@ -129,6 +129,9 @@ class Engine:
             arrays = _apart_from(buffers, arrays)
 
         results = self._native.run(arrays, _output_names(outputs), buffers, stream)
+        if gpu_stream is not None:
+            for value in (*(value for _, value in given), *out.values()):
+                _gpu_arrays.protect(value, stream)
         # Our view of the caller's buffer keeps it alive, which the engine's does not.
         kept = {n: out[n] if isinstance(out[n], np.ndarray) else from_native(t, a, stream) for n, t, a in buffers}
         return {name: kept[name] if name in kept else from_native(t, array, stream) for name, t, array in results}

@@ -1,5 +1,6 @@
 """Tensors in GPU memory, which come and go through DLPack."""
 
+import sys
 from typing import Any
 
 from anysize._core import DType, order_streams, view_on_gpu
@@ -15,7 +16,7 @@ class GpuArray:
 
     def __init__(self, memory: Any, stream: int) -> None:
         self._memory = memory
-        self._stream = stream or _DEFAULT_STREAM
+        self.stream = stream or _DEFAULT_STREAM
 
     def __dlpack_device__(self) -> tuple[int, int]:
         kind, gpu = self._memory.__dlpack_device__()
@@ -23,8 +24,8 @@ class GpuArray:
 
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
         waiter = stream or _DEFAULT_STREAM
-        if waiter not in (self._stream, _UNORDERED):
-            order_streams(self.__dlpack_device__()[1], self._stream, waiter)
+        if waiter not in (self.stream, _UNORDERED):
+            order_streams(self.__dlpack_device__()[1], self.stream, waiter)
         return self._memory.__dlpack__(**options)
 
     def __repr__(self) -> str:
@@ -42,3 +43,13 @@ def view(what: str, value: Any, stream: int) -> tuple[DType, Any]:
         return view_on_gpu(capsule)
     except TypeError:
         raise TypeError(f"{what} is on a GPU, where it must be a contiguous array of real numbers") from None
+
+
+def protect(value: Any, stream: int) -> None:
+    """Keeps the owner of `value` from reusing its memory, once it is dropped, ahead of the work now on `stream`."""
+    if isinstance(value, GpuArray):
+        if value.stream != (stream or _DEFAULT_STREAM):
+            order_streams(value.__dlpack_device__()[1], stream, value.stream)
+    elif (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor) and value.is_cuda:
+        cuda = torch.cuda
+        value.record_stream(cuda.ExternalStream(stream, value.device) if stream else cuda.default_stream(value.device))

@@ -48,6 +48,9 @@ int64_t best_tile(const ConvSpec& spec, int64_t height, int64_t width, int64_t l
       return static_cast<double>(std::min(length, d) * ceil_div(length, tile * d));
     };
     const double tiles = along(height, y.dilation) * along(width, x.dilation);
+    // A wide layer on a small map would spend tens of megabytes to save little of a model's time.
+    const bool is_huge = spec.input_channels * spec.output_channels >= 512 * 512;
+    if (tile == 4 && is_huge && tiles < 128) continue;
     const double transforms = tiles * (8 * inputs + 6 * outputs);
     // The margin pays for the memory and the rounding error of the larger form.
     const double cost =

@@ -79,7 +79,7 @@ class ByteConvolution final : public Kernel {
     const int64_t blocks = ceil_div(output.pixel_count(), block_rows);
     const int64_t vectors = ssize(weights_.filters) / machine_.simd.lanes;
     const double cycles = static_cast<double>(output.pixel_count() * vectors) *
-                          static_cast<double>(weights_.runs * weights_.steps / 2 + 4);
+                          static_cast<double>(weights_.runs * weights_.steps + 8) / 2;
     machine_.split(blocks * ssize(weights_.panels), cycles, [&](Range units, int /*thread*/) {
       const int64_t panels = ssize(weights_.panels);
       for (int64_t block = units.begin / panels; block * panels < units.end; ++block) {

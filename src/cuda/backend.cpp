@@ -60,10 +60,9 @@ std::shared_ptr<const Backend> make_backend(int gpu, Precision precision, std::s
 
 int usable_gpus() {
   try {
-    int count = 0;
-    driver().count_devices(&count);
-    image_of(Family::common);
-    return count;
+    // The kernels first, since starting the driver takes the GPU away from this process's forked children.
+    toolkit_version();
+    return Gpu::count();
   } catch (const Error&) {
     return 0;
   }

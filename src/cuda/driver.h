@@ -56,6 +56,7 @@ class DriverCall {
 
 struct Driver {
   DriverCall<unsigned> init{"cuInit"};
+  DriverCall<int*> get_version{"cuDriverGetVersion"};
   DriverCall<int*> count_devices{"cuDeviceGetCount"};
   DriverCall<int*, int> get_device{"cuDeviceGet"};
   DriverCall<int*, DeviceAttribute, int> get_attribute{"cuDeviceGetAttribute"};
@@ -80,6 +81,7 @@ struct Driver {
 
   DriverCall<Handle*, unsigned> create_stream{"cuStreamCreate"};
   DriverCall<Handle> destroy_stream{"cuStreamDestroy_v2"};
+  DriverCall<Handle, int*> is_capturing{"cuStreamIsCapturing"};
   DriverCall<Handle> wait_for_stream{"cuStreamSynchronize"};
   DriverCall<Handle, Handle, unsigned> order_after_event{"cuStreamWaitEvent"};
   DriverCall<Handle*, unsigned> create_event{"cuEventCreate"};

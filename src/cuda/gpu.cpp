@@ -18,11 +18,22 @@ const Gpu& Gpu::open(int index) {
   return *gpu;
 }
 
+int Gpu::count() {
+  int version = 0;
+  driver().get_version(&version);
+  if (version / 1000 < toolkit_version()) {
+    fail<Error>(
+        "NVIDIA's driver is for CUDA {}, but anysize's kernels were built with CUDA {}; update the driver, or "
+        "build them with an older toolkit",
+        version / 1000, toolkit_version());
+  }
+  int gpus = 0;
+  driver().count_devices(&gpus);
+  return gpus;
+}
+
 Gpu::Gpu(int index) : index_(index) {
-  int count = 0;
-  driver().count_devices(&count);
-  if (index < 0 || index >= count) fail<Error>("there is no cuda:{}; the number of GPUs is {}", index, count);
-  image_of(Family::common);
+  if (index < 0 || index >= count()) fail<Error>("there is no cuda:{}; the number of GPUs is {}", index, count());
 
   int device = 0;
   driver().get_device(&device, index);

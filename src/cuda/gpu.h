@@ -34,6 +34,9 @@ class Gpu {
   /// Throws an Error that says what is missing: the driver, the card, or our kernels.
   static const Gpu& open(int index);
 
+  /// Throws an Error that says what is missing or too old: the driver, or our kernels.
+  static int count();
+
   /// Makes the card's context this thread's while it lives.
   class Current {
    public:

@@ -57,14 +57,20 @@ void* open_library() {
   return library;
 }
 
+const void* find_symbol(const char* name) {
+  static void* const library = open_library();
+  const void* found = dlsym(library, name);
+  ensure(found != nullptr, "the CUDA library is incomplete");
+  return found;
+}
+
 }  // namespace
 
 const void* image_of(Family family) {
-  static void* const library = open_library();
   constexpr std::array symbols = {"anysize_cuda_common", "anysize_cuda_ampere", "anysize_cuda_hopper"};
-  const void* image = dlsym(library, symbols[static_cast<int>(family)]);
-  ensure(image != nullptr, "the CUDA library lacks a family of kernels");
-  return image;
+  return find_symbol(symbols[static_cast<int>(family)]);
 }
+
+int toolkit_version() { return *static_cast<const int*>(find_symbol("anysize_cuda_toolkit")); }
 
 }  // namespace anysize::cuda

@@ -9,4 +9,7 @@ enum class Family { common, ampere, hopper };
 /// What the driver loads. Throws an Error if the library is missing or belongs to another version of anysize.
 const void* image_of(Family family);
 
+/// The major version of CUDA that built the library, which a driver must have reached.
+int toolkit_version();
+
 }  // namespace anysize::cuda

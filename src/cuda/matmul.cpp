@@ -110,27 +110,29 @@ void Machine::emit_batched(const View& left, const View& right, const View& outp
 }
 
 void check_products(const Machine& machine) {
-  // Small whole numbers are exact in every precision. The sizes overhang each tile, and the depth fills every stage.
+  // Small whole numbers are exact in every precision. The sizes overhang each tile, and the depth fills every stage
+  // and ends inside a chunk.
   constexpr int64_t rows = 131;
-  constexpr int64_t columns = 75;
-  const int64_t depth = 35 * machine.chunk_length();
+  constexpr int64_t columns = 259;
+  const int64_t pitch = 33 * machine.chunk_length();
+  const int64_t depth = pitch - machine.chunk_length() + 3;
   const auto element = [](int64_t line, int64_t k) { return static_cast<float>((line * 7 + k * (k + line)) % 11 - 5); };
-  std::vector<float> lines((rows + columns) * depth);
-  for (int64_t i = 0; i < ssize(lines); ++i) lines[i] = element(i / depth, i % depth);
+  std::vector<float> lines((rows + columns) * pitch);
+  for (int64_t i = 0; i < ssize(lines); ++i) lines[i] = element(i / pitch, i % pitch);
   std::vector<float> expected(rows * columns);
   for (int64_t i = 0; i < ssize(expected); ++i) {
     for (int64_t k = 0; k < depth; ++k)
-      expected[i] += lines[i / columns * depth + k] * lines[(rows + i % columns) * depth + k];
+      expected[i] += lines[i / columns * pitch + k] * lines[(rows + i % columns) * pitch + k];
   }
 
   const DType dtype = machine.operand_type();
   Tensor operands = machine.memory.upload(make_tensor(dtype, {ssize(lines)}, lines));
   const std::array<Shape, 3> shapes = {{{1, 1, rows, depth}, {1, 1, columns, depth}, {1, 1, rows, columns}}};
-  const Shape strides = dense_strides(shapes[0]);
+  const Shape strides = {0, 0, pitch, 1};
   const Shape output_strides = dense_strides(shapes[2]);
   const std::array inputs = {
       Array{operands.data(), dtype, shapes[0], strides},
-      Array{static_cast<std::byte*>(operands.data()) + rows * depth * size_of(dtype), dtype, shapes[1], strides}};
+      Array{static_cast<std::byte*>(operands.data()) + rows * pitch * size_of(dtype), dtype, shapes[1], strides}};
   StreamQueue queue(machine.memory);
   for (std::size_t variant = 0; variant < machine.variants.size(); ++variant) {
     Tensor sums = machine.memory.upload(Tensor(DType::float32, shapes[2]));

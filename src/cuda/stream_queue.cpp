@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
+
 namespace anysize::cuda {
 namespace {
+
+constexpr std::uintptr_t per_thread_stream = 2;
 
 bool is_pinned(const void* host_memory) {
   // It stays 0 for memory that the driver does not know.
@@ -41,8 +45,15 @@ void StreamQueue::begin(std::optional<void*> stream) {
   tables_.clear();
   stretch_ = 0;
   Handle next = stream.value_or(own_stream_.get());
-  if (next == stream_) return;
+  // Its handle is the same in every thread, so memory that was lent for one such stream would go to another.
+  if (reinterpret_cast<std::uintptr_t>(next) == per_thread_stream)
+    fail<Error>("the per-thread default stream cannot be used; give a stream of your own");
   const Gpu::Current current(memory_.gpu());
+  int capturing = 0;
+  driver().is_capturing(next, &capturing);
+  // A caller's graph would point at memory that later runs move.
+  if (capturing != 0)
+    fail<Error>("a run cannot be captured into a CUDA graph; anysize makes its own for sizes that repeat");
   driver().order_after_event(next, latest_work_.get(), 0);
   stream_ = next;
 }

@@ -2,12 +2,13 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from ctypes import byref, c_void_p
 
 import numpy as np
 import pytest
 
 import anysize
-from tests.cuda.driver import Lent, counts, download, is_emulated, new_stream, used_memory
+from tests.cuda.driver import Lent, call, counts, download, is_emulated, new_stream, used_memory
 from tests.support.command import anysize_command, run_python
 from tests.support.matching import OnnxRuntime, assert_matches
 from tests.support.models import identity, make_model, node, pyramid, random, save, small_net
@@ -55,6 +56,33 @@ def test_an_output_feeds_another_engine_and_outlives_its_own():
     assert_matches(download(load(double).run(first)["y"]), 4 * x.array)
 
 
+def test_an_input_that_is_dropped_is_not_reused_before_it_is_read():
+    double = make_model([node("Add", "x x", "y")], {"x": list("HW")}, ["y"])
+    first, second, streams = load(double), load(double), [new_stream(), new_stream()]
+    inputs = [Lent(random(4, 5, seed=seed)) for seed in range(3)]
+    results = [second.run(first.run(x, stream=streams[0])["y"], stream=streams[1])["y"] for x in inputs]
+    call("cuStreamSynchronize", c_void_p(streams[0]))
+    for x, y in zip(inputs, results, strict=True):
+        assert_matches(download(y), 4 * x.array)
+
+
+def test_streams_that_cannot_be_ordered_are_refused():
+    engine, x, stream = load(identity(rank=2)), Lent(random(3, 4)), new_stream()
+    engine.run(x, stream=stream)
+    with pytest.raises(anysize.Error, match="per-thread default stream"):
+        engine.run(x, stream=2)
+    call("cuStreamBeginCapture_v2", c_void_p(stream), 2)
+    with pytest.raises(anysize.Error, match="cannot be captured"):
+        engine.run(x, stream=stream)
+    call("cuStreamEndCapture", c_void_p(stream), byref(c_void_p()))
+    assert_matches(download(engine.run(x, stream=stream)["y"]), x.array)
+
+
+def test_a_picture_is_fitted_for_the_gpu():
+    picture = np.random.default_rng(0).integers(0, 256, (30, 50, 3), np.uint8)
+    assert_matches(*(load(small_net(), device, fit="letterbox:16").run(picture) for device in ("cuda", "cpu")))
+
+
 def test_outputs_go_into_the_callers_memory_on_either_side_at_any_alignment():
     x, scores = Lent(random(1, 3, 8, 8), offset=4), np.empty((1, 8), np.float32)
     features = Lent(np.zeros((1, 8, 4, 4), np.float32), offset=12)
@@ -93,6 +121,8 @@ def test_a_repeated_size_goes_as_one_graph_whatever_its_tensors_are():
 
 def test_memory_stays_flat_over_a_thousand_sizes_and_can_be_given_back():
     model = make_model([node("Relu", "x", "r"), node("Softmax", "r", "y")], {"x": ["H", "W"]}, ["y"])
+    if not is_emulated():
+        pytest.skip("a real card counts the memory of the driver and of other processes too")
     engine = load(model)
     empty = used_memory()
     engine.run(random(25, 40))
@@ -138,8 +168,11 @@ def test_threads_share_an_engine():
         ("cuda", {"CUDA_VISIBLE_DEVICES": ""}, "driver finds none"),
         ("cuda", {"ANYSIZE_CUDA_LIBRARY": "/nowhere/libanysize_cuda.so"}, "kernels for it are missing"),
         ("cuda", {"ANYSIZE_CUDA_LIBRARY": "libm.so.6"}, "another version of anysize"),
+        ("cuda", {"EMULATED_DRIVER_VERSION": "11080"}, "driver is for CUDA 11"),
     ],
 )
 def test_an_error_says_what_is_missing(tmp_path, device, environment, words):
+    if "EMULATED_DRIVER_VERSION" in environment and not is_emulated():
+        pytest.skip("only the emulator can be older than it is")
     program = f"import anysize; anysize.load({str(save(identity(), tmp_path / 'model.onnx'))!r}, {device!r})"
     assert words in run_python("-c", program, env=environment, expect=1).stderr

@@ -1,5 +1,6 @@
 """An engine that is called like the module it was made from."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,8 +20,10 @@ def run_engine(engine: Engine, names: Sequence[str], tensors: Sequence[Tensor]) 
     arrays = [
         tensor.detach().contiguous() if on_gpu and tensor.is_cuda else tensor.detach().cpu() for tensor in tensors
     ]
-    results = engine.run(dict(zip(names, arrays, strict=True)), stream=stream)
-    return [from_dlpack(result) for result in results.values()]
+    # PyTorch lends only tensors of its current device.
+    with torch.cuda.device(on_gpu[0]) if on_gpu else contextlib.nullcontext():
+        results = engine.run(dict(zip(names, arrays, strict=True)), stream=stream)
+        return [from_dlpack(result) for result in results.values()]
 
 
 class CompiledModule:

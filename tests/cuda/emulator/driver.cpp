@@ -23,6 +23,7 @@ struct CUctx_st {
 struct CUstream_st {
   std::deque<std::function<void()>> work;
   uint64_t done = 0;
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
 
   uint64_t given() const { return done + work.size(); }
   void work_until(uint64_t count) {
@@ -131,6 +132,11 @@ CUresult cuInit(unsigned /*flags*/) {
 CUresult cuGetErrorString(CUresult /*error*/, const char** text) {
   return *text = "the emulator refused", CUDA_SUCCESS;
 }
+CUresult cuDriverGetVersion(int* version) {
+  const char* pretended = std::getenv("EMULATED_DRIVER_VERSION");
+  return *version = pretended != nullptr ? std::stoi(pretended) : CUDA_VERSION, CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetCount(int* count) { return *count = state.cards.size(), CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int index) { return *device = index, CUDA_SUCCESS; }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
@@ -251,6 +257,18 @@ CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
 
 CUresult cuStreamDestroy(CUstream /*stream*/) {
   return serve(__func__, [] {});
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
+  return serve(__func__, [&] { resolve(stream).capture = CU_STREAM_CAPTURE_STATUS_ACTIVE; });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* /*graph*/) {
+  return serve(__func__, [&] { resolve(stream).capture = CU_STREAM_CAPTURE_STATUS_NONE; });
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return serve(__func__, [&] { *status = resolve(stream).capture; });
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
