@@ -2,6 +2,7 @@
 #include "shape/expr.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "base/fail.h"
@@ -22,6 +23,14 @@ Expr make(ExprKind kind, std::initializer_list<Expr> operands, Interval range, C
 
 bool is_kind(Expr expr, ExprKind kind) { return expr.node() != nullptr && expr.node()->kind == kind; }
 Expr operand(Expr expr, int index) { return expr.node()->operands[index].expr(); }
+
+/// Whether it is a comparison, or the "and" or "or" of two.
+bool is_comparison(const ExprNode& node) {
+  constexpr std::array kinds = {ExprKind::is_zero,   ExprKind::is_nonnegative,
+                                ExprKind::real_less, ExprKind::real_equal,
+                                ExprKind::min,       ExprKind::max};
+  return node.range.min == 0 && node.range.max == 1 && std::find(kinds.begin(), kinds.end(), node.kind) != kinds.end();
+}
 
 /// Formulas by age, then constants.
 bool comes_before(Expr a, Expr b) { return b.is_constant() || (!a.is_constant() && a.node()->id < b.node()->id); }
@@ -144,6 +153,9 @@ Expr less_equal(Expr a, Expr b) {
   auto gap = difference(b, a);
   if (!gap) fail_overflow();
   gap->divide(gap->content());
+  // An open comparison of a condition with a number is that condition, or its opposite.
+  if (const auto [term, sign] = gap->terms[0]; gap->terms.size() == 1 && is_comparison(*term))
+    return sign > 0 ? Expr::of(term) : negate(Expr::of(term));
   return make(ExprKind::is_nonnegative, {gap->to_expr()}, {0, 1});
 }
 
@@ -177,6 +189,7 @@ Expr select(Expr condition, Expr if_true, Expr if_false) {
   if (truth.min > 0 || if_true == if_false) return if_true;
   if (truth.max == 0) return if_false;
   if (if_true == 1 && if_false == 0) return condition;
+  if (if_true == 0 && if_false == 1) return negate(condition);
   // select(a = b, a, b) = b
   if (is_kind(condition, ExprKind::is_zero) && difference(if_true, if_false) && equal(if_true, if_false) == condition) {
     return if_false;

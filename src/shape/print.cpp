@@ -1,11 +1,13 @@
 // Formulas as a person would write them.
 #include <algorithm>
 #include <bit>
+#include <random>
+#include <set>
 
 #include "base/fail.h"
 #include "base/text.h"
 #include "shape/polynomial.h"
-#include "shape/real.h"
+#include "shape/program.h"
 
 namespace anysize {
 namespace {
@@ -37,6 +39,34 @@ bool is_condition(const ExprNode* node) {
       return node->constant == 1 && operands.size() == 1 && operands[0].value == -1 && is_condition(operands[0].node);
     default: return false;
   }
+}
+
+/// A Resize takes a scale, not a size. So where PyTorch's size matters, a model nudges the scale's last bit until it
+/// gives that size, and the formula runs to pages. This finds the size inside: one that agrees at 1,024 seeded sizes.
+const ExprNode& size_aimed_at(const ExprNode& node) {
+  SizeProgram program;
+  const SizeProgram::Slot whole = program.add(Expr::of(&node));
+  std::map<int, std::pair<const ExprNode*, SizeProgram::Slot>> candidates;
+  std::set<const ExprNode*> seen;
+  for (std::vector<ExprOperand> pending = node.operands; !pending.empty();) {
+    const ExprNode* part = pending.back().node;
+    pending.pop_back();
+    if (part == nullptr || !seen.insert(part).second) continue;
+    if (part->kind == ExprKind::truncate) candidates[part->id] = {part, program.add(Expr::of(part))};
+    pending.insert(pending.end(), part->operands.begin(), part->operands.end());
+  }
+  constexpr std::size_t most_readable_parts = 16;
+  if (seen.size() <= most_readable_parts) return node;
+  std::minstd_rand random;  // NOLINT(cert-msc51-cpp): a formula must print alike every time
+  std::vector<int64_t> results;
+  for (int trial = 0; trial < 1024 && !candidates.empty(); ++trial) {
+    Shape symbols;
+    for (const Symbol& symbol : node.pool->symbols())
+      symbols.push_back(std::clamp<int64_t>(16 + random() % 4096, symbol.range.min, symbol.range.max));
+    program.run(symbols, results);
+    std::erase_if(candidates, [&](const auto& entry) { return results[entry.second.second] != results[whole]; });
+  }
+  return candidates.empty() ? node : *candidates.begin()->second.first;
 }
 
 class Printer {
@@ -136,7 +166,10 @@ class Printer {
       case ExprKind::is_nonnegative: return comparison(node, ">=");
       case ExprKind::select:
       case ExprKind::real_select: return call(node, "if");
-      case ExprKind::truncate: return call(node, node.range.min >= 0 ? "floor" : "int");
+      case ExprKind::truncate: {
+        const ExprNode& plain = size_aimed_at(node);
+        return call(plain, plain.range.min >= 0 ? "floor" : "int");
+      }
       case ExprKind::real_less: return infix(node, " < ", Binding::comparison);
       case ExprKind::real_equal: return infix(node, " = ", Binding::comparison);
       case ExprKind::real_scaled:

@@ -183,3 +183,21 @@ def test_the_sizes_accepted_are_exactly_those_that_run_in_onnx_runtime(model):
     good = next((length for length in range(1, 200) if allows(widths, length)), 8)
     for size in [*((length, good) for length in range(1, 90)), *((good, length) for length in range(1, 90, 2))]:
         assert runs(*size) == (allows(heights, size[0]) and allows(widths, size[1])), size
+
+
+def test_a_scale_that_is_steered_to_a_size_prints_as_that_size():
+    model = doubling(["y"]).SerializeToString()
+    report = anysize.check(bytes(anysize.unfreeze(model, resize={"y": "longest:1024"}))).to_dict()
+    assert report["outputs"][0]["shape"] == ["N", 1, "floor(H*(1024/max(H, W)))", "floor(W*(1024/max(H, W)))"]
+
+
+def test_a_guard_prints_as_its_condition():
+    nodes = [
+        node("Shape", "x", "height", start=2, end=3),
+        node("Shape", "x", "width", start=3),
+        node("Equal", "height width", "holds"),
+        node("Where", "holds zero one", "index"),
+        node("Gather", "one index", "y"),
+    ]
+    report = check(make_model(nodes, FREE, ["y"], {"zero": np.int64([0]), "one": np.int64([1])})).to_dict()
+    assert [rule["needs"] for rule in report["joint_rules"]] == ["H = W"]
