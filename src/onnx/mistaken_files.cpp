@@ -89,6 +89,8 @@ std::uint64_t needed_size(std::string_view content) {
 
 std::optional<std::string> mistaken_file(std::string_view content) {
   if (content.empty()) return "is empty";
+  // Ultralytics puts a length and some JSON before its plans, and that length may look like an IR version.
+  if (content.size() > 4 && content.substr(4).starts_with("{\"description\"")) return std::string(plan);
   if (starts_as_onnx(content)) return std::nullopt;
   const std::string_view start = content.substr(0, 512);
   if (start.starts_with("PK") && start.find(".pkl") != std::string_view::npos) return std::string(checkpoint);

@@ -63,6 +63,14 @@ void require_parameters(Inference& node, int64_t index, Expr count) {
   node.require_equal(product(node.shape(index)), count, "has {} parameters for {} channels");
 }
 
+void require_scale_and_bias(Inference& node, Expr count) {
+  for (const int64_t index : {1, 2}) {
+    node.expect_same_dtype(index, 0);
+    node.expect_rank(index, 1);
+    require_parameters(node, index, count);
+  }
+}
+
 float read_epsilon(const OpSpec& spec) { return spec.attributes.get<float>("epsilon", 1e-5F); }
 
 std::shared_ptr<const Op> make_layer(const OpSpec& spec, bool subtracts_mean) {
@@ -148,8 +156,7 @@ void LayerNormalization::run(Call& call) const {
 void InstanceNormalization::infer(Inference& node) const {
   node.expect_float(0);
   node.expect_min_rank(0, 2);
-  require_parameters(node, 1, node.shape(0)[1]);
-  require_parameters(node, 2, node.shape(0)[1]);
+  require_scale_and_bias(node, node.shape(0)[1]);
   node.set_output(0, node.dtype(0), node.shape(0));
 }
 
@@ -161,8 +168,7 @@ void GroupNormalization::infer(Inference& node) const {
   const Expr channels = node.shape(0)[1];
   node.require(equal(floor_mod(channels, groups), 0), "cannot share {} channels between {} groups", {channels, groups});
   const Expr count = product(node.shape(1)) == groups ? groups : channels;
-  require_parameters(node, 1, count);
-  require_parameters(node, 2, count);
+  require_scale_and_bias(node, count);
   node.set_output(0, node.dtype(0), node.shape(0));
 }
 
