@@ -8,6 +8,7 @@
 #include "anysize/engine.h"
 #include "base/convert.h"
 #include "base/dtype.h"
+#include "base/fail.h"
 #include "base/file.h"
 #include "base/indexing.h"
 #include "base/text.h"
@@ -19,6 +20,7 @@ namespace anysize::test {
 namespace {
 
 constexpr std::size_t memory_limit = 4 << 20;
+constexpr int64_t usual_length = 6;
 constexpr double most_input_elements = 20'000;
 /// A valid model may ask for any amount of work, so a run is stopped after this many chances.
 constexpr int most_polls = 40;
@@ -29,8 +31,9 @@ bool succeeds(const Action& action) {
   try {
     action();
     return true;
-  } catch (const Error& error) {
-    if (std::string_view(error.what()).find("internal error") != std::string_view::npos) throw;
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error&) {
     return false;
   }
 }
@@ -43,6 +46,11 @@ Engine load_on_reference_kernels(Bytes content, const Options& options) {
   return Engine::load(content, options);
 }
 
+std::optional<int64_t> length_named(const std::string& name) {
+  const bool is_number = !name.empty() && name.size() < 5 && name.find_first_not_of("0123456789") == std::string::npos;
+  return is_number ? std::optional(std::stoi(name)) : std::nullopt;
+}
+
 /// With `free_length` for each free axis that is not named by a number, or for all if `ignores_names`.
 Named<Shape> shapes_for(const Engine& engine, const onnx::GraphProto& graph, int64_t free_length, bool ignores_names) {
   Named<Shape> shapes;
@@ -52,9 +60,8 @@ Named<Shape> shapes_for(const Engine& engine, const onnx::GraphProto& graph, int
     Shape& shape = shapes.emplace_back(input.name, Shape()).second;
     for (const Dimension& length : input.shape) {
       const std::string name = declared->shape && !ignores_names ? declared->shape->at(shape.size()).param : "";
-      const bool is_number = !name.empty() && name.size() < 5 && name.find_first_not_of("0123456789") == name.npos;
       const int64_t usual = shape.empty() && input.shape.size() > 1 && !ignores_names ? 1 : free_length;
-      shape.push_back(length.index() == 0 ? std::get<int64_t>(length) : is_number ? std::stoi(name) : usual);
+      shape.push_back(length.index() == 0 ? std::get<int64_t>(length) : length_named(name).value_or(usual));
     }
   }
   return shapes;
@@ -139,7 +146,7 @@ Reached try_model(std::string_view content) {
   const int64_t extreme = std::array<int64_t, 4>{0, 1, 1 << 20, int64_t{1} << 40}[content.size() % 4];
   succeeds([&] { engine->memory_needed(shapes_for(*engine, graph, extreme, true)); });
 
-  const Named<Shape> shapes = shapes_for(*engine, graph, 6, false);
+  const Named<Shape> shapes = shapes_for(*engine, graph, usual_length, false);
   const auto inputs = inputs_for(*engine, shapes);
   Named<Tensor> results;
   if (!inputs || !succeeds([&] { results = run(*engine, *inputs); })) return Reached::engine;
@@ -156,7 +163,17 @@ Reached try_model(std::string_view content) {
 
 void try_diagnosing(std::string_view content) {
   succeeds([&] { check(bytes_of(content)); });
-  succeeds([&] { unfreeze(bytes_of(content)).bytes(); });
+  succeeds([&] {
+    // A repair is verified by running it: at the file's own size, or at a large one if it has none.
+    onnx::ModelProto model = ModelSource::from_bytes(bytes_of(content)).proto();
+    for (onnx::ValueInfoProto& input : model.graph.inputs) {
+      for (onnx::DimProto& dim : input.shape ? *input.shape : input.shape.emplace()) {
+        if (dim.value.value_or(0) <= 0) dim = {std::max<int64_t>(length_named(dim.param).value_or(usual_length), 1)};
+      }
+    }
+    const std::string frozen = onnx::serialize(model);
+    if (try_model(frozen) == Reached::results) unfreeze(bytes_of(frozen)).bytes();
+  });
 }
 
 }  // namespace anysize::test
