@@ -58,7 +58,7 @@ class BatchedProduct final : public Kernel {
   static int64_t depth_of(const Launch& launch) { return launch.inputs[0].shape.back(); }
 
   Scratch carve(const Launch& launch, Carver& carver) const {
-    return {carver.take<float>(checked_multiply(depth_of(launch), machine_.simd.panel_width)),
+    return {carver.take<float>(checked_multiply(depth_of(launch), Panels::widest(machine_.simd))),
             carver.take<const float*>(block), carver.take<float*>(block)};
   }
 

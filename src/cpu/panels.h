@@ -18,7 +18,9 @@ struct Panel {
 class Panels {
  public:
   Panels(const Kernels& simd, int64_t columns)
-      : columns_(columns), lanes_(simd.lanes), count_(ceil_div(columns, simd.panel_width)) {}
+      : columns_(columns), lanes_(simd.lanes), count_(count_for(simd, columns)) {}
+
+  static int64_t widest(const Kernels& simd) { return std::max(simd.panel_width, 3 * simd.lanes); }
 
   int64_t count() const { return count_; }
   int64_t columns() const { return columns_; }
@@ -30,6 +32,12 @@ class Panels {
   }
 
  private:
+  /// A panel of one vector has too few sums to keep the multipliers busy, so an odd vector joins a pair.
+  static int64_t count_for(const Kernels& simd, int64_t columns) {
+    const int64_t vectors = ceil_div(columns, simd.lanes);
+    return simd.panel_width == 2 * simd.lanes && vectors > 1 ? vectors / 2 : ceil_div(columns, simd.panel_width);
+  }
+
   int64_t columns_;
   int64_t lanes_;
   int64_t count_;

@@ -45,11 +45,11 @@ bool Lowering::lies_on_device(ValueId value) const {
 
 bool Lowering::lower_on_device(const Node& node) {
   const auto on_device = [&](ValueId value) { return lies_on_device(value); };
-  const auto is_large = [&](ValueId value) {
-    return value != absent && typical(product(fact(value).shape)) > few_elements;
+  const auto may_be_large = [&](ValueId value) {
+    return value != absent && product(fact(value).shape).interval().max > few_elements;
   };
   const bool reads_device = std::any_of(node.inputs.begin(), node.inputs.end(), on_device);
-  if (!reads_device && std::none_of(node.inputs.begin(), node.inputs.end(), is_large)) return false;
+  if (!reads_device && std::none_of(node.inputs.begin(), node.inputs.end(), may_be_large)) return false;
   place_ = Place::device;
   if (backend_.lower(node, *this) || (reads_device && lower_rearrangement(node, *this))) return true;
   if (reads_device || !node.op->moves_input(0)) plan_.fallbacks.push_back(describe(node));

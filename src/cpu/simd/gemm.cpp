@@ -5,6 +5,9 @@ HWY_BEFORE_NAMESPACE();
 namespace anysize::cpu::HWY_NAMESPACE {
 namespace {
 
+/// Steps of the sum in one turn of its loop. A small tile feels the loop, above all beside another hardware thread.
+constexpr int unrolling = widest_tile == 2 ? 2 : 1;
+
 /// Walks through the next call's weights, a little with each step of the sum, so that they are in L2 when needed.
 struct Prefetcher {
   const char* next;
@@ -20,11 +23,13 @@ HWY_INLINE void prefetch_rows(const float* const* rows, int64_t offset) {
   }
 }
 
-template <int Rows, int Width>
-HWY_INLINE void multiply_tile(const GemmBlock& block, int64_t tile, Prefetcher& prefetcher) {
-  float* const* outputs = block.outputs + tile * tile_rows;
+/// `Whole` promises that the columns fill their vectors.
+template <int Rows, int Width, bool Whole>
+HWY_INLINE void multiply_tile(const GemmBlock& block, int64_t first_row, Prefetcher& prefetcher) {
+  float* const* outputs = block.outputs + first_row;
   const int64_t offset = block.output_offset;
-  const auto filled = [&](int v) HWY_ATTR { return v < Width - 1 ? lanes : block.columns - v * lanes; };
+  const int64_t last = Whole ? lanes : block.columns - (Width - 1) * lanes;
+  const auto filled = [&](int v) HWY_ATTR { return v < Width - 1 ? lanes : last; };
 
   Vec sums[Rows * Width];
   if (block.accumulate) {
@@ -41,66 +46,77 @@ HWY_INLINE void multiply_tile(const GemmBlock& block, int64_t tile, Prefetcher& 
   // Rows of a panel are too far apart for the processor to see a stream, and the sums leave time to fetch them.
   if (block.fetches_outputs) {
     prefetch_rows<Rows, Width>(outputs, offset);
-    if (block.residuals != nullptr) prefetch_rows<Rows, Width>(block.residuals + tile * tile_rows, offset);
+    if (block.residuals != nullptr) prefetch_rows<Rows, Width>(block.residuals + first_row, offset);
   }
 
   const float* weights = block.weights;
-  const float* const* inputs = block.inputs + tile * tile_rows;
+  const float* const* inputs = block.inputs + first_row;
   const int64_t end = block.input_offset + block.depth;
   for (int64_t tap = 0; tap < block.taps; ++tap, inputs += block.tap_stride) {
     const float* rows[Rows];
     ANYSIZE_UNROLL
     for (int r = 0; r < Rows; ++r) rows[r] = inputs[r];
-    for (int64_t k = block.input_offset; k < end; ++k, weights += Width * lanes) {
-      __builtin_prefetch(prefetcher.next, 0, 2);
-      prefetcher.next += prefetcher.step;
+    const auto step = [&](int64_t k) HWY_ATTR {
       Vec column[Width];
       ANYSIZE_UNROLL
       for (int v = 0; v < Width; ++v) column[v] = load(weights + v * lanes);
+      weights += Width * lanes;
       ANYSIZE_UNROLL
       for (int r = 0; r < Rows; ++r) {
         const Vec input = splat(rows[r][k]);
         ANYSIZE_UNROLL
         for (int v = 0; v < Width; ++v) sums[r * Width + v] = hn::MulAdd(input, column[v], sums[r * Width + v]);
       }
+    };
+    int64_t k = block.input_offset;
+    for (; k + unrolling <= end; k += unrolling) {
+      __builtin_prefetch(prefetcher.next, 0, 2);
+      prefetcher.next += prefetcher.step;
+      ANYSIZE_UNROLL
+      for (int i = 0; i < unrolling; ++i) step(k + i);
     }
+    for (; k < end; ++k) step(k);
   }
 
   if (block.residuals != nullptr) {
-    const float* const* residuals = block.residuals + tile * tile_rows;
+    const float* const* residuals = block.residuals + first_row;
     ANYSIZE_UNROLL
     for (int i = 0; i < Rows * Width; ++i)
       sums[i] += load_some(residuals[i / Width] + offset + i % Width * lanes, filled(i % Width));
   }
   if (block.curve != nullptr) apply_curve(*block.curve, sums);
-  const int64_t last = filled(Width - 1);
   ANYSIZE_UNROLL
   for (int r = 0; r < Rows; ++r) {
     float* output = outputs[r] + offset;
     ANYSIZE_UNROLL
-    for (int v = 0; v < Width; ++v) store_some(sums[r * Width + v], output + v * lanes, v < Width - 1 ? lanes : last);
+    for (int v = 0; v < Width; ++v) store_some(sums[r * Width + v], output + v * lanes, filled(v));
   }
 }
 
-template <int Width>
-HWY_NOINLINE void multiply_panel(const GemmBlock& block) {
+template <int Width, bool Whole>
+HWY_NOINLINE void multiply_panel(const GemmBlock& given) {
+  // Stores cannot change a copy, so its fields are not read again after each.
+  const GemmBlock block = given;
   constexpr int64_t cache_line = 64;
-  constexpr int64_t half = tile_rows / 2;
-  const int64_t tiles = (block.rows + tile_rows - 1) / tile_rows;
+  // Three vectors fit into 16 registers with four rows. Lists of whole tiles are long enough for these too.
+  constexpr int rows = Width > widest_tile ? 4 : tile_rows;
+  const int64_t tiles = (block.rows + rows - 1) / rows;
   const bool prefetches = block.upcoming != nullptr;
   Prefetcher prefetcher = {reinterpret_cast<const char*>(prefetches ? block.upcoming : block.weights),
-                           prefetches ? std::min(cache_line, (Width * lanes * 4 + tiles - 1) / tiles) : 0};
-  int64_t tile = 0;
-  for (; tile * tile_rows + half < block.rows; ++tile) multiply_tile<tile_rows, Width>(block, tile, prefetcher);
-  if (tile < tiles) multiply_tile<half, Width>(block, tile, prefetcher);
+                           prefetches ? std::min(cache_line, (unrolling * Width * lanes * 4 + tiles - 1) / tiles) : 0};
+  int64_t row = 0;
+  for (; row + rows / 2 < block.rows; row += rows) multiply_tile<rows, Width, Whole>(block, row, prefetcher);
+  if (row < block.rows) multiply_tile<rows / 2, Width, Whole>(block, row, prefetcher);
 }
 
-template <int Width = widest_tile>
+template <int Width = std::max(widest_tile, 3)>
 void gemm(const GemmBlock& block) {
   if constexpr (Width > 1) {
     if (block.columns <= (Width - 1) * lanes) return gemm<Width - 1>(block);
   }
-  multiply_panel<Width>(block);
+  // AVX-512's masks cost nothing.
+  constexpr bool has_whole_form = lanes < 16;
+  block.columns == Width* lanes ? multiply_panel<Width, has_whole_form>(block) : multiply_panel<Width, false>(block);
 }
 
 }  // namespace
