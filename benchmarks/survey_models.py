@@ -115,6 +115,91 @@ ARCHITECTURES = {
     "unet_efficientnet": from_smp("Unet", "efficientnet-b0"),
     "pspnet_dynamo": from_smp("PSPNet", dynamo=True),
     "segformer_dynamo": from_smp("Segformer", "mit_b0", dynamo=True),
+    "tiny_vit": from_timm("tiny_vit_5m_224", depths=[1, 1, 1, 1]),
+    "efficientvit_m0": from_timm("efficientvit_m0"),
+    "twins_svt": from_timm("twins_svt_small", depths=[2, 2, 2, 2]),
+    "swinv2": Architecture(
+        lambda: torchvision.models.SwinTransformer(
+            [4, 4],
+            32,
+            [2, 2],
+            [2, 4],
+            [8, 8],
+            num_classes=10,
+            block=torchvision.models.swin_transformer.SwinTransformerBlockV2,
+            downsample_layer=torchvision.models.swin_transformer.PatchMergingV2,
+        ),
+        exports=((1, 256, 256), (1, 192, 160)),
+    ),
+    "rdnet": from_timm("rdnet_tiny"),
+    "starnet": from_timm("starnet_s050"),
+    "fasternet": from_timm("fasternet_t0"),
+    "hgnet": from_timm("hgnetv2_b0"),
+    "ghostnet": from_timm("ghostnet_050"),
+    "ghostnetv3": from_timm("ghostnetv3_050"),
+    "repghost": from_timm("repghostnet_050"),
+    "mixnet": from_timm("tf_mixnet_s"),
+    "nfnet": Architecture(
+        lambda: timm.models.nfnet.NormFreeNet(
+            timm.models.nfnet._dm_nfnet_cfg(depths=(1, 1, 1, 1), channels=(256, 256, 256, 256)), num_classes=10
+        ),
+        exports=((1, 224, 224), (1, 192, 160)),
+    ),
+    "resnetv2_evos": from_timm("resnetv2_50d_evos", layers=[1, 1, 1, 1]),
+    "resnet_gn": from_timm("resnet50_gn", layers=[1, 1, 1, 1]),
+    "res2net": from_timm("res2net50_26w_4s", layers=[1, 1, 1, 1]),
+    "selecsls": from_timm("selecsls42b"),
+    "vovnet": from_timm("ese_vovnet19b_slim_dw"),
+    "mnasnet": from_timm("mnasnet_small"),
+    "cspdarknet": from_timm("cs3darknet_focus_s", MULTIPLES_OF_32),
+    "convmixer": Architecture(
+        lambda: timm.models.ConvMixer(64, 2, kernel_size=7, patch_size=7, num_classes=10),
+        exports=((1, 224, 224), (1, 192, 160)),
+    ),
+    "nextvit_dynamo": from_timm("nextvit_small", MULTIPLES_OF_64, dynamo=True, depths=(1, 2, 5, 2)),
+    "edgenext_dynamo": from_timm("edgenext_xx_small", dynamo=True),
+    "mobilevitv2_dynamo": from_timm("mobilevitv2_050", MULTIPLES_OF_64, dynamo=True),
+    "efficientvit_dynamo": from_timm("efficientvit_b0", dynamo=True),
+    "davit_dynamo": from_timm("davit_tiny", dynamo=True, depths=(1, 1, 1, 1)),
+    "tf_effnet_dynamo": from_timm("tf_efficientnet_lite0", dynamo=True),
+    "resnest_dynamo": from_timm("resnest14d", dynamo=True),
+    "gcresnext_dynamo": from_timm("gcresnext26ts", dynamo=True),
+    "ghostnetv2_dynamo": from_timm("ghostnetv2_100", dynamo=True),
+    "fastvit_dynamo": from_timm("fastvit_sa12", dynamo=True),
+    "mobilenetv4_dynamo": from_timm("mobilenetv4_hybrid_medium_075", dynamo=True),
+    "vgg": Architecture(
+        lambda: torch.nn.Sequential(
+            torchvision.models.vgg.make_layers([8, "M", 8, "M", 8, "M", 8, "M", 8, "M"]),
+            torch.nn.AdaptiveAvgPool2d(7),
+            torch.nn.Flatten(),
+            torch.nn.Linear(392, 10),
+        ),
+        exports=((1, 224, 224), (1, 448, 224)),
+    ),
+    "fcn": Architecture(
+        lambda: torchvision.models.segmentation.fcn._fcn_resnet(
+            torchvision.models.resnet.ResNet(torchvision.models.resnet.Bottleneck, [1, 1, 1, 1]), 3, False
+        )
+    ),
+    "convnext_tv": Architecture(
+        lambda: torchvision.models.ConvNeXt(
+            [
+                torchvision.models.convnext.CNBlockConfig(32, 64, 1),
+                torchvision.models.convnext.CNBlockConfig(64, None, 1),
+            ],
+            num_classes=10,
+        )
+    ),
+    "manet_dynamo": from_smp("MAnet", "resnet18", dynamo=True),
+    "pan_dynamo": Architecture(from_smp("PAN").build, MULTIPLES_OF_64, ((1, 256, 256), (1, 384, 128)), True),
+    "upernet_dynamo": from_smp("UPerNet", exports=((1, 256, 256), (1, 384, 192)), dynamo=True),
+    "deeplabv3plus_dynamo": from_smp("DeepLabV3Plus", dynamo=True),
+    "unet_scse": Architecture(
+        lambda: smp.Unet("mobilenet_v2", encoder_weights=None, decoder_attention_type="scse"), ANY_SIZE
+    ),
+    "fpn_mit": from_smp("FPN", "mit_b0"),
+    "unet_convnext": from_smp("Unet", "tu-convnext_atto"),
+    "upernet_mit": from_smp("UPerNet", "mit_b0", exports=((1, 192, 192), (1, 384, 192))),
 }
 
 

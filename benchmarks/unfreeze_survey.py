@@ -1,6 +1,7 @@
 """How often `unfreeze` is right on the exports of survey_models.py: `python unfreeze_survey.py FOLDER [NAME ...]`.
 
-Right means that the repaired file, run by ONNX Runtime, matches PyTorch at both sizes that no export has.
+Right means that the repaired file, run by ONNX Runtime, matches PyTorch at both sizes that no export has. One that
+is not right either fails there, with an error, or is WRONG.
 """
 
 import sys
@@ -14,21 +15,23 @@ import onnxruntime
 import anysize
 
 
-def is_right(model: bytes, folder: Path) -> bool:
+def verdict_on(model: bytes, folder: Path) -> str:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     expected = np.load(folder / "expected.npz")
+    verdict = "right"
     for trial in range(2):
         want = expected[f"output{trial}"]
         try:
             (got,) = onnxruntime.InferenceSession(model, options).run(None, {"input": expected[f"input{trial}"]})
         except Exception:  # ONNX Runtime's errors have no narrower base
-            return False
+            verdict = "fails"
+            continue
         allowed = 1e-4 * np.linalg.norm(want) + 1e-6 * np.sqrt(want.size)
         if got.shape != want.shape or not np.linalg.norm(got - want) <= allowed:
-            return False
-    return True
+            return "WRONG"
+    return verdict
 
 
 def with_axes_renamed(path: Path) -> bytes:
@@ -47,21 +50,23 @@ def outcome(folder: Path, *exports: str) -> str:
     except anysize.ModelError:
         return "refused"
     onnx.checker.check_model(bytes(repair))
-    verdict = "right" if is_right(bytes(repair), folder) else "WRONG"
+    verdict = verdict_on(bytes(repair), folder)
     return f"{verdict}, guessed" if repair.guesses else verdict
 
 
 def main(root: Path, names: list[str]) -> None:
     columns = ("axes renamed", "one export", "two exports")
-    right: Counter[str] = Counter()
+    counts: Counter[tuple[str, str]] = Counter()
     print(f"{'':22}" + "".join(f"{column:18}" for column in columns))
     for name in names:
         folder = root / name
-        renamed = "right" if is_right(with_axes_renamed(folder / "first.onnx"), folder) else "no"
+        renamed = verdict_on(with_axes_renamed(folder / "first.onnx"), folder)
         row = (renamed, outcome(folder, "first"), outcome(folder, "first", "second"))
-        right.update(column for column, cell in zip(columns, row, strict=True) if cell.startswith("right"))
+        counts.update(zip(columns, row, strict=True))
         print(f"{name:22}" + "".join(f"{cell:18}" for cell in row), flush=True)
-    print(f"{f'right, of {len(names)}':22}" + "".join(f"{right[column]:<18}" for column in columns))
+    print(f"\nof {len(names)}")
+    for kind in sorted({kind for _, kind in counts}, key=str.lower):
+        print(f"{kind:22}" + "".join(f"{counts[column, kind]:<18}" for column in columns))
 
 
 if __name__ == "__main__":
