@@ -37,7 +37,7 @@ Engine load_engine(const ModelFlags& flags);
 std::optional<Match> parse_match_flag(const std::string& name);
 
 /// The model, repaired as `anysize unfreeze` would. Each guess is a warning.
-std::string unfrozen_bytes(const ModelFlags& flags);
+std::vector<std::byte> unfrozen_bytes(const ModelFlags& flags);
 
 struct BuildFlags {
   ModelFlags model;

@@ -23,19 +23,20 @@ std::map<std::string, std::string> parse_pairs(const std::vector<std::string>& f
 }  // namespace
 
 int check(const CheckFlags& flags) {
-  CheckOptions options{.target = flags.target, .match = parse_match_flag(flags.match), .html = flags.html};
+  CheckOptions options{.target = flags.target, .match = parse_match_flag(flags.match), .html = !flags.html.empty()};
   for (const std::string& flag : flags.shapes) {
     const std::size_t equals = flag.rfind('=');
-    options.shapes[equals == std::string::npos ? "" : flag.substr(0, equals)] = parse_shape(flag.substr(equals + 1));
+    const std::string name = equals == std::string::npos ? "" : flag.substr(0, equals);
+    if (!options.shapes.emplace(name, parse_shape(flag.substr(equals + 1))).second)
+      fail<UsageError>("--shape is given twice for one input");
   }
-  std::optional<Uninterrupted> until_saved;
-  if (!flags.html.empty()) {
-    refuse_to_overwrite(flags.path, flags.html, "the page");
-    until_saved.emplace();
-  }
+  if (options.html) refuse_to_overwrite(flags.path, flags.html, "the page");
   const CheckReport report = anysize::check(flags.path, options);
   fmt::print("{}", flags.json ? report.json : report.text);
-  if (!flags.html.empty()) fmt::print(stderr, "wrote {}\n", flags.html);
+  if (options.html) {
+    write_text(flags.html, report.html);
+    fmt::print(stderr, "wrote {}\n", flags.html);
+  }
   return report.warnings.empty() && report.errors.empty() ? exit_fine : exit_refused;
 }
 
@@ -54,7 +55,7 @@ int unfreeze(const UnfreezeFlags& flags) {
   return exit_fine;
 }
 
-std::string unfrozen_bytes(const ModelFlags& flags) {
+std::vector<std::byte> unfrozen_bytes(const ModelFlags& flags) {
   const Unfrozen repair = anysize::unfreeze(flags.path, {.match = parse_match_flag(flags.match)});
   for (const Edit& edit : repair.edits) {
     if (edit.certainty != Edit::Certainty::guess) continue;

@@ -26,14 +26,14 @@ Options overridden(Options options, const ModelFlags& flags) {
 }
 
 Engine load_unfrozen(const ModelFlags& flags, Options options) {
-  const std::string repaired = unfrozen_bytes(flags);
+  const std::vector<std::byte> repaired = unfrozen_bytes(flags);
   if (read_start(flags.path, engine_signature.size()) == engine_signature) {
     // The repair is plain ONNX, which cannot hold the file's options. Its profiles describe the old sizes.
     Options stored = Engine::load(flags.path, {.device = flags.device}).options();
     stored.profiles.reset();
     options = overridden(std::move(stored), flags);
   }
-  return Engine::load(std::as_bytes(std::span(repaired)), options);
+  return Engine::load(repaired, options);
 }
 
 }  // namespace

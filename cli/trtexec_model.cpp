@@ -48,7 +48,8 @@ std::vector<std::string> axes_to_free(const Engine& engine, const std::vector<Pr
   return {axes.begin(), axes.end()};
 }
 
-std::string unfrozen_with_proof(const std::string& path, const std::vector<std::string>& axes, const Engine& fixed) {
+std::vector<std::byte> unfrozen_with_proof(const std::string& path, const std::vector<std::string>& axes,
+                                           const Engine& fixed) {
   std::string subject = fmt::format("'{}' is fixed at", path);
   for (const TensorInfo& input : fixed.inputs()) subject += fmt::format(" {}: {}", input.name, describe(input));
   Unfrozen repair;
@@ -95,9 +96,9 @@ Engine load_for_shapes(const TrtexecFlags& flags, Options options) {
   for (const Profile& profile : flags.profiles) profiles.push_back(by_input(profile, *engine));
   const std::vector<std::string> axes = axes_to_free(*engine, profiles, by_input(flags.shapes, *engine));
   if (axes.empty()) return has_profiles ? *engine : Engine::load(path, options);
-  const std::string repaired = unfrozen_with_proof(path, axes, *engine);
+  const std::vector<std::byte> repaired = unfrozen_with_proof(path, axes, *engine);
   engine.reset();
-  return Engine::load(std::as_bytes(std::span(repaired)), options);
+  return Engine::load(repaired, options);
 }
 
 /// TensorRT refuses a profile with a corner that the model cannot take. Here only the usual shapes must work.

@@ -26,8 +26,8 @@ struct CheckOptions {
   /// "tensorrt" also warns of what TensorRT's parser refuses.
   std::string target;
   std::optional<Match> match;
-  /// Where to write the report as one web page, with the graph and a map of the sizes that work; or nowhere.
-  std::string html;
+  /// Whether to make the report's page too.
+  bool html = false;
 };
 
 struct Finding {
@@ -48,6 +48,8 @@ struct CheckReport {
   /// The whole report, with the shapes and the sizes that work: for a person, and for a program.
   std::string text;
   std::string json;
+  /// If asked for: one web page, with the graph and a map of the sizes that work.
+  std::string html;
 };
 
 /// A file that cannot be read at all is a ModelError. Any other fault is in the report.
@@ -86,8 +88,8 @@ struct Unfrozen {
   std::vector<Edit> edits;
   /// The report, for a person.
   std::string text;
-  /// The repaired ONNX file.
-  std::function<std::string()> bytes;
+  /// The repaired ONNX file, which `Engine::load` takes as it is.
+  std::function<std::vector<std::byte>()> bytes;
   /// Writes it, or on failure leaves what was there. The weights of a model over 2 GB go to `path` + ".data".
   std::function<void(const std::string& path)> save;
 };

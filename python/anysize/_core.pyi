@@ -80,8 +80,8 @@ class Unfrozen:
     def save(self, path: bytes, /) -> None: ...
 
 def check(
-    model: _Source, shapes: Mapping[str, _Shape], target: str, match: str | None, html: bytes, /
-) -> tuple[str, str]: ...
+    model: _Source, shapes: Mapping[str, _Shape], target: str, match: str | None, html: bool, /
+) -> tuple[str, str, str]: ...
 def unfreeze(
     model: _Source,
     other_exports: Sequence[_Source],

@@ -1,6 +1,7 @@
 """Why a model fails at other sizes, and its repair."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -103,15 +104,21 @@ def check(
         html: Where to write the report as one web page, with the graph and a map of the sizes that work.
     """
     named = {} if shapes is None else shapes if isinstance(shapes, Mapping) else {"": shapes}
-    return CheckReport(
-        *_core.check(
-            as_model("model", model),
-            {expect("an input's name", name, str): as_shape("shapes", shape) for name, shape in named.items()},
-            "" if target is None else expect("target", target, str),
-            None if match is None else expect("match", match, str),
-            b"" if html is None else as_path("html", html),
-        )
+    source, is_path = as_model("model", model)
+    page_path = None if html is None else as_path("html", html)
+    if is_path and page_path and os.path.exists(page_path) and os.path.samefile(source, page_path):
+        raise _core.Error(f"'{os.fsdecode(page_path)}' is the model itself; give the page another name")
+    text, as_json, page = _core.check(
+        (source, is_path),
+        {expect("an input's name", name, str): as_shape("shapes", shape) for name, shape in named.items()},
+        "" if target is None else expect("target", target, str),
+        None if match is None else expect("match", match, str),
+        page_path is not None,
     )
+    if page_path is not None:
+        with open(page_path, "w", encoding="utf-8") as file:
+            file.write(page)
+    return CheckReport(text, as_json)
 
 
 def unfreeze(

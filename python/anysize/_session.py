@@ -120,8 +120,9 @@ class InferenceSession:
         device, precision = "cpu", None
         if name != _CPU:
             device = f"cuda:{settings.get('device_id', 0)}"
-            precision = "fp16" if _is_on(settings, "trt_fp16_enable") else precision
-            precision = "tf32" if _is_on(settings, "use_tf32") else precision
+            precision = (
+                "fp16" if _is_on(settings, "trt_fp16_enable") else "tf32" if _is_on(settings, "use_tf32") else None
+            )
         self.engine = load(self._model, device, self._options.intra_op_num_threads, precision=precision)
         self._providers = providers
         self._input_types = {each.name: each.dtype for each in self.engine.inputs}

@@ -95,7 +95,7 @@ class _Actor:
         self._columns = columns
         self._error_column = error_column
         inputs, outputs = self._engine.inputs, self._engine.outputs
-        self._fitted = [info for info in inputs if self._engine._takes_pictures and len(info.shape) >= 3]
+        self._fitted = [info for info in inputs if self._engine.fitting and len(info.shape) >= 3]
         has_batch = len(inputs[0].shape) >= 4 or inputs[0].shape[:1] in {("N",), (1,)}
         batch = {inputs[0].shape[:1], (1,)} if has_batch else set()
         self._batched = {info.name for info in outputs if info.shape[:1] in batch}
@@ -126,7 +126,7 @@ class _Actor:
             if info in self._fitted and array.dtype == np.uint8:
                 placement = engine.placement(array, info.name)
                 placements |= {f"{info.name}.{part}": np.array(getattr(placement, part)) for part in _PLACEMENT}
-            elif array.dtype == np.uint8 != info.dtype or isinstance(value, bytes):
+            elif isinstance(value, bytes) or (array.dtype == np.uint8 and info.dtype != np.uint8):
                 array = engine.fit(array, info.name)
             elif array.ndim < len(info.shape):
                 array = array[None]

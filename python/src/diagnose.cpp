@@ -32,11 +32,11 @@ auto without_gil(const Work& work) {
 }
 
 nb::tuple check_model(const Source& source, const std::map<std::string, Shape>& shapes, const std::string& target,
-                      const std::optional<std::string>& match, const nb::bytes& html) {
+                      const std::optional<std::string>& match, bool html) {
   const ModelFile file = file_of(source);
-  const CheckOptions options{shapes, target, match_of(match), {html.c_str(), html.size()}};
+  const CheckOptions options{shapes, target, match_of(match), html};
   const CheckReport report = without_gil([&] { return check(file, options); });
-  return nb::make_tuple(to_str(report.text), to_str(report.json));
+  return nb::make_tuple(to_str(report.text), to_str(report.json), to_str(report.html));
 }
 
 Unfrozen unfreeze_model(const Source& source, const std::vector<Source>& others, const std::vector<std::string>& axes,
@@ -70,7 +70,7 @@ void bind_diagnose(nb::module_& module) {
       .def("text", [](const Unfrozen& repair) { return to_str(repair.text); })
       .def("to_bytes",
            [](const Unfrozen& repair) {
-             const std::string content = without_gil(repair.bytes);
+             const std::vector<std::byte> content = without_gil(repair.bytes);
              return nb::bytes(content.data(), content.size());
            })
       .def("save", [](const Unfrozen& repair, const nb::bytes& path) {

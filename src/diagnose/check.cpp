@@ -208,7 +208,7 @@ void examine(const std::shared_ptr<const Subject>& subject, const std::string& f
     report.errors.push_back({.kind = "model", .message = "no input size was found that meets all of these rules"});
 
   const Examined model{subject, analysis, pool, sizes, fmt::format("anysize unfreeze {} -o dynamic.onnx", file)};
-  if (!options.html.empty()) reporter.add_graph(model, first_size_shown(model, options.shapes));
+  if (options.html) reporter.add_graph(model, first_size_shown(model, options.shapes));
   report.warnings = size_warnings(model);
   if (!options.target.empty()) {
     for (Finding& warning : tensorrt_warnings(model)) report.warnings.push_back(std::move(warning));
@@ -223,9 +223,6 @@ CheckReport check(const ModelFile& model, const CheckOptions& options) {
   if (!options.target.empty() && options.target != "tensorrt") {
     fail<Error>("'{}' is not a target that check knows; the only one is tensorrt", options.target);
   }
-  const auto* path = std::get_if<std::string>(&model);
-  if (std::error_code absent; path != nullptr && std::filesystem::equivalent(*path, options.html, absent))
-    fail<Error>("'{}' is the model itself; give the page another name", options.html);
   const ModelSource source = diagnose::open_model(model);
   const Match match = options.match.value_or(source.stored_options().match.value_or(Match::onnxruntime));
   diagnose::Reporter reporter;
@@ -239,10 +236,9 @@ CheckReport check(const ModelFile& model, const CheckOptions& options) {
     report.errors.push_back({.kind = "shape", .message = error.what()});
   }
   reporter.finish(report);
-  if (!options.html.empty()) {
-    AtomicFile file(options.html);
-    file.append(bytes_of(reporter.page(path != nullptr ? std::filesystem::path(*path).filename().string() : "model")));
-    file.commit();
+  if (options.html) {
+    const auto* path = std::get_if<std::string>(&model);
+    report.html = reporter.page(path != nullptr ? std::filesystem::path(*path).filename().string() : "model");
   }
   return report;
 }

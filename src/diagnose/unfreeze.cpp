@@ -180,6 +180,8 @@ class Repairer {
   Repairer(const ModelFile& file, const UnfreezeOptions& options) : options_(options) {
     const ModelSource source = open_model(file);
     if (source.proto().opsets.contains("")) first_opset_ = source.proto().opsets.at("");
+    const Options& stored = source.stored_options();
+    loses_options_ = stored.fit || stored.match.value_or(Match::onnxruntime) != Match::onnxruntime;
     subject_ = open_subject(source.proto(), options, stated_);
     std::vector<Edit> ignored;
     for (const ModelFile& other : options.other_exports)
@@ -251,7 +253,10 @@ class Repairer {
     list_edits(walk, result.edits);
     result.text = report(model, graph, result.edits, verdict);
     const auto shared = std::make_shared<const ModelProto>(std::move(model));
-    result.bytes = [shared] { return onnx::serialize(*shared); };
+    result.bytes = [shared] {
+      const std::string content = onnx::serialize(*shared);
+      return std::vector(bytes_of(content).begin(), bytes_of(content).end());
+    };
     result.save = [shared](const std::string& path) { save_model(*shared, path); };
     return result;
   }
@@ -264,6 +269,10 @@ class Repairer {
     if (!verdict.limits.empty() && others_.empty()) {
       text += "note    if the program takes other sizes too, an export at one of those shows how\n";
     }
+    if (loses_options_)
+      text +=
+          "note    ONNX cannot hold the engine file's --fit, --mean, --std and --match; `build --unfreeze` keeps "
+          "them\n";
     if (!batch_fault_.empty()) text += fmt::format("note    the batch size stays fixed: {}\n", batch_fault_);
     if (first_opset_ != 0 && model.opsets.at("") != first_opset_) {
       text += fmt::format("note    the edits need opset {}, up from {}\n", model.opsets.at(""), first_opset_);
@@ -285,6 +294,7 @@ class Repairer {
 
   const UnfreezeOptions& options_;
   int first_opset_ = 0;
+  bool loses_options_ = false;
   std::vector<Edit> stated_;
   std::shared_ptr<const Subject> subject_;
   std::vector<std::shared_ptr<const Subject>> others_;

@@ -51,6 +51,7 @@ def test_a_shape_gives_outputs_and_costs_or_the_nearest_sizes(tmp_path):
     assert run["flops"] == 2 * (6 * 2 * 3) * (3 * 3 * 3)
     assert run["memory_bytes"] == anysize.load(path).memory_needed({"input": (1, 3, 8, 12)})
     assert "8 and 12" in anysize_command("check", path, "--shape", "1x3x10x12", expect=1).stdout
+    assert "twice" in anysize_command("check", path, *["--shape", "1x3x8x8"] * 2, expect=2).stderr
     assert [error.kind for error in anysize.check(path, {"wrong": (1, 3, 8, 8)}).errors] == ["shape"]
 
 

@@ -68,7 +68,8 @@ def run_cpp(code, folder, **options):
 def test_the_cpp_examples_make_one_program_that_runs(folder):
     mistake = """
 #include <cstdio>
-try { anysize::Engine::load(repaired); } catch (const anysize::Error& error) { std::puts(error.what()); }
+const std::string content(reinterpret_cast<const char*>(repaired.data()), repaired.size());
+try { anysize::Engine::load(content); } catch (const anysize::Error& error) { std::puts(error.what()); }
 """
     code = "".join(code for _, code in examples("cpp.md", "cpp"))
     assert "Give a model's content as std::as_bytes" in run_cpp(code + mistake, folder).stdout

@@ -72,7 +72,7 @@ def test_a_provider_that_is_absent_gives_a_warning():
     ("providers", "options", "wanted"),
     [
         (["CUDAExecutionProvider", "CPUExecutionProvider"], [{"device_id": "1"}, {}], ("cuda:1", None)),
-        ([("TensorrtExecutionProvider", {"trt_fp16_enable": True})], None, ("cuda:0", "fp16")),
+        ([("TensorrtExecutionProvider", {"trt_fp16_enable": True, "use_tf32": 1})], None, ("cuda:0", "fp16")),
         (["CPUExecutionProvider", "CUDAExecutionProvider"], None, ("cpu", None)),
     ],
 )

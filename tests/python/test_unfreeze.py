@@ -316,6 +316,13 @@ def test_the_opset_rises_only_as_far_as_needed(case, opset):
     assert onnx.load_from_string(bytes(anysize.unfreeze(export(case, 1, 16, 16)))).opset_import[0].version == opset
 
 
+def test_the_report_says_that_an_engine_files_fit_is_lost(tmp_path):
+    frozen = small_net((1, 3, 16, 16)).SerializeToString()
+    for fit in ("stretch", None):
+        anysize.load(frozen, fit=fit).save(tmp_path / "model.engine")
+        assert ("--fit" in str(anysize.unfreeze(tmp_path / "model.engine"))) == bool(fit)
+
+
 def test_unfreezing_on_the_way_in_warns_of_guesses(tmp_path):
     path = save(traced(same_pads, 1, 16, 16), tmp_path / "model.onnx")
     x = random(1, 4, 9, 14)
