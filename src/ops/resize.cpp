@@ -231,6 +231,9 @@ void Resize::infer(Inference& node) const {
     chosen.resize(shape.size());
     std::iota(chosen.begin(), chosen.end(), 0);
   }
+  for (const int64_t list : {scales_input, sizes_input}) {
+    if (node.has_input(list)) node.expect_rank(list, 1);
+  }
   const bool by_sizes = is_given(node, sizes_input);
   if (by_sizes == is_given(node, scales_input)) fail("it needs either scales or sizes, and not both");
   const int64_t source = by_sizes ? sizes_input : scales_input;

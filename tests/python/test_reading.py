@@ -274,6 +274,7 @@ def branch(name):
         (node("Transpose", "x", "y", perm=[0, 1, 1, 3]), "axis 1 is named twice"),
         (node("InstanceNormalization", "x half half", "y"), "input 1 is float16 and input 0 is float32"),
         (node("GroupNormalization", "x one one", "y", num_groups=1), "its rank must be 1"),
+        (node("Resize", ["x", "", "row"], "y"), r"input 2 is \[1, 4\]; its rank must be 1"),
         (node("Softmax", "x", "y", axis=4), "axis 4 is out of range"),
         (node("Softmax", "x", "y", axis=1.0), "'axis' is a float; it must be an integer"),
         (node("If", "yes yes", "y", then_branch=branch("a"), else_branch=branch("b")), "2 inputs, not 1"),
@@ -283,6 +284,6 @@ def branch(name):
 )
 def test_a_node_that_makes_no_sense(wrong, words):
     weights = {"w": random(3, 3, 1, 1), "zero": np.int64([0]), "nine": np.int64([9]), "yes": np.True_}
-    weights |= {"half": np.ones(3, np.float16), "one": np.float32(1)}
+    weights |= {"half": np.ones(3, np.float16), "one": np.float32(1), "row": np.ones((1, 4), np.float32)}
     with pytest.raises(anysize.ModelError, match=f"{wrong.op_type} 'y'.*{words}"):
         load(make_model([wrong], {"x": ["N", 3, "H", "W"]}, ["y"], weights))
