@@ -14,7 +14,7 @@ constexpr int64_t effort_per_edge = 5000;
 // Folding is paid in bytes read and written. Weights may be converted, scaled and transposed many times over.
 constexpr int64_t base_folding = 256 << 20;
 constexpr int64_t folding_per_weight_byte = 64;
-constexpr int64_t flops_per_byte = 8;
+constexpr double flops_per_byte = 8;
 constexpr int64_t bytes_per_checkpoint = 512 << 10;
 /// Sizes and other small tensors are always folded, because shapes depend on them.
 constexpr int64_t free_folding = 4096;
@@ -81,7 +81,7 @@ bool Budget::pay_for_folding(const Node& node, const std::vector<const Fact*>& i
   }
   if (growth > largest_growth) return false;
   if (results[0]) {
-    cost += static_cast<double>(node.op->flops(Operands(inputs), results[0]->shape).interval().max / flops_per_byte);
+    cost += static_cast<double>(node.op->flops(Operands(inputs), results[0]->shape).interval().max) / flops_per_byte;
   }
   if (cost <= free_folding) return true;
   if (cost > static_cast<double>(folding_left_)) return false;

@@ -22,7 +22,10 @@ class Meter {
       fail("the model's functions expand to more than {}", describe_bytes(largest_structure));
   }
 
-  void add(const std::string& text) { add(sizeof text + text.size()); }
+  void add(const std::string& text) {
+    constexpr std::size_t empty_string = 32;
+    add(empty_string + text.size());
+  }
 
   template <class T>
   void add(const std::vector<T>& list) {
