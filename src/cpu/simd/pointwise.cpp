@@ -58,7 +58,7 @@ void unary(Function function, float alpha, float beta, const float* from, float*
     ANYSIZE_UNARY(mish, mish(x));
     ANYSIZE_UNARY(negate, hn::Neg(x));
     ANYSIZE_UNARY(reciprocal, splat(1) / x);
-    ANYSIZE_UNARY(relu, hn::Max(splat(0), x));
+    ANYSIZE_UNARY(relu, larger(splat(0), x));
     ANYSIZE_UNARY(round, hn::Round(x));
     ANYSIZE_UNARY(sigmoid, sigmoid(x));
     ANYSIZE_UNARY(softplus, softplus(x));
@@ -81,8 +81,8 @@ void binary(Function function, const float* a, const float* b, float* to, int64_
     case Function::subtract: return zip([](Vec x, Vec y) HWY_ATTR { return x - y; });
     case Function::multiply: return zip([](Vec x, Vec y) HWY_ATTR { return x * y; });
     case Function::divide: return zip([](Vec x, Vec y) HWY_ATTR { return x / y; });
-    case Function::min: return zip([](Vec x, Vec y) HWY_ATTR { return unless_nan(x, hn::Min(x, y)); });
-    case Function::max: return zip([](Vec x, Vec y) HWY_ATTR { return unless_nan(x, hn::Max(x, y)); });
+    case Function::min: return zip([](Vec x, Vec y) HWY_ATTR { return unless_nan(x, smaller(x, y)); });
+    case Function::max: return zip([](Vec x, Vec y) HWY_ATTR { return unless_nan(x, larger(x, y)); });
     case Function::prelu: return zip([](Vec x, Vec y) HWY_ATTR { return leak(x, y); });
     default: return;
   }

@@ -17,7 +17,7 @@ struct Reducer {
 
   static HWY_INLINE Vec add(Vec total, Vec x) {
     if constexpr (is_extreme) {
-      return hn::IfThenElse(hn::IsNaN(total), total, Kind == Reduction::max ? hn::Max(total, x) : hn::Min(total, x));
+      return hn::IfThenElse(hn::IsNaN(total), total, Kind == Reduction::max ? larger(total, x) : smaller(total, x));
     }
     return Kind == Reduction::sum ? total + x : hn::MulAdd(x, x, total);
   }

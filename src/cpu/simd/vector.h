@@ -66,8 +66,11 @@ HWY_INLINE void for_each_vector(int64_t length, const Body& body) {
   if (start < length) body(start, length - start);
 }
 
-/// The bound comes first because x86 then passes a NaN through, as Arm does anyway.
-HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return hn::Min(high, hn::Max(low, x)); }
+// Where either is NaN these give `b`, as x86 does by itself. Highway's own would drop the NaN on Arm.
+HWY_INLINE Vec larger(Vec a, Vec b) { return HWY_ARCH_X86 ? hn::Max(a, b) : hn::IfThenElse(a > b, a, b); }
+HWY_INLINE Vec smaller(Vec a, Vec b) { return HWY_ARCH_X86 ? hn::Min(a, b) : hn::IfThenElse(a < b, a, b); }
+
+HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return smaller(high, larger(low, x)); }
 
 HWY_INLINE Vec hard_swish(Vec x) { return x * clamp(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), splat(0), splat(1)); }
 
