@@ -143,7 +143,12 @@ def test_out_of_memory_gives_the_bytes_and_leaves_the_engine_usable():
 
 
 def test_a_node_without_a_kernel_falls_back_visibly(tmp_path):
-    nodes = [node("Relu", "x", "a"), node("Sin", "a", "s", "wave"), node("Cos", "s", "b", "next"), node("Add", "a b", "c")]
+    nodes = [
+        node("Relu", "x", "a"),
+        node("Sin", "a", "s", "wave"),
+        node("Cos", "s", "b", "next"),
+        node("Add", "a b", "c"),
+    ]
     model = make_model([*nodes, node("NonZero", "a", "where", name="find")], {"x": ["H", "W"]}, ["c", "where"])
     engine = load(model)
     assert engine.fallbacks == ["Sin 'wave'", "Cos 'next'", "NonZero 'find'"]

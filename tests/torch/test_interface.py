@@ -147,8 +147,8 @@ def test_compile_copies_neither_way(convolution, monkeypatch):
     _, compiled = convolution
     run, addresses = compiled.engine.run, []
 
-    def spy(inputs):
-        outputs = run(inputs)
+    def spy(inputs, **options):
+        outputs = run(inputs, **options)
         addresses.extend([inputs["input"].data_ptr(), outputs["output"].ctypes.data])
         return outputs
 

@@ -96,6 +96,19 @@ def _name_nodes(graph: ir.Graph) -> None:
             value.name = f"{node.name.partition(': ')[0]}:{position}"
 
 
+def _unshare_zero_points(graph: ir.Graph) -> None:
+    """With `session.x64quantprecision`, ONNX Runtime cannot load int8 weights that have a zero point in common."""
+    for index, node in enumerate(graph):
+        zero_point = node.inputs[2] if node.op_type == "DequantizeLinear" and len(node.inputs) > 2 else None
+        if zero_point is None or zero_point.const_value is None or len(zero_point.uses()) == 1:
+            continue
+        if zero_point.const_value.dtype == ir.DataType.INT8:
+            name = f"{zero_point.name}_{index}"
+            own = ir.Value(name=name, const_value=ir.tensor(zero_point.const_value.numpy(), name=name))
+            graph.register_initializer(own)
+            node.replace_input_with(2, own)
+
+
 def finish(
     model: ir.Model, input_names: Sequence[str], output_names: Sequence[str], dynamic_axes: DynamicAxes | None
 ) -> bytes:
@@ -109,6 +122,7 @@ def finish(
     ):
         tidy(model)
     graph = model.graph
+    _unshare_zero_points(graph)
     _name_nodes(graph)
     graph.metadata_props.clear()
     for value, name in zip(graph.inputs, input_names, strict=True):
