@@ -25,6 +25,8 @@ def load_onnxruntime(ort: Any, model: Path, threads: int) -> Run:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
+    # Without this, its sums of bytes saturate on processors that lack VNNI, and it is no oracle for quantized models.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     # A pattern is a block of memory planned for one size: no use where sizes change, and it raises the peak.
     options.enable_mem_pattern = False
     session = ort.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
