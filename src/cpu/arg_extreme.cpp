@@ -84,13 +84,9 @@ bool lower_arg_extreme(const Node& node, Lowering& lowering, const Machine& mach
   const int64_t axis = normalize_axis(op->axis, ssize(shape));
   const Fibres fibres = fibres_of(lowering.view(node.inputs[0]), {axis}, lowering);
   shape[axis] = 1;
-  View result = lowering.temporary(DType::int64, shape, fibres.order);
+  const View result = lowering.temporary(DType::int64, shape, fibres.order);
   lowering.emit({kernel_for(*op, machine), {fibres.view}, {result}});
-  if (!op->keepdims) {
-    result.shape.erase(result.shape.begin() + axis);
-    result.strides.erase(result.strides.begin() + axis);
-  }
-  lowering.define(node.outputs[0], result);
+  lowering.define(node.outputs[0], op->keepdims ? result : squeezed(result, axis));
   return true;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/layer.h"
-#include "ops/window.h"
+#include "recipes/pictures.h"
 
 namespace anysize::cpu {
 
@@ -12,9 +12,8 @@ struct PlacedWindow {
   Dims pads;
 };
 
-/// A line is taken as a picture one row high.
-inline PlacedWindow place_window(std::vector<WindowAxis> axes) {
-  if (axes.size() == 1) axes.insert(axes.begin(), WindowAxis{});
+inline PlacedWindow place_window(std::vector<WindowAxis> given) {
+  const std::vector<WindowAxis> axes = as_picture(std::move(given));
   const auto of = [](const WindowAxis& axis) { return Footprint::Axis{axis.kernel, axis.stride, axis.dilation}; };
   return {{of(axes[0]), of(axes[1])}, {axes[0].pad_before, axes[1].pad_before, axes[0].pad_after, axes[1].pad_after}};
 }
@@ -24,8 +23,6 @@ inline Range taps_within(const Footprint::Axis& axis, int64_t start, Range bound
   const int64_t first = std::max<int64_t>(ceil_div(bounds.begin - start, axis.dilation), 0);
   return {first, std::max(first, std::min(ceil_div(bounds.end - start, axis.dilation), axis.kernel))};
 }
-
-inline View as_picture(const View& view) { return view.rank() == 3 ? view.unsqueezed(2) : view; }
 
 inline View read_picture(ValueId value, Lowering& lowering) {
   return as_picture(lowering.contiguous(value, channels_last(lowering.fact(value).rank())));

@@ -88,11 +88,6 @@ Epilogue epilogue_of(const Activation& activation) {
   return {.activation = function ? operation_of(*function, alpha, beta) : Operation(), .scale = scale, .shift = shift};
 }
 
-std::vector<WindowAxis> as_picture(std::vector<WindowAxis> axes) {
-  if (axes.size() == 1) axes.insert(axes.begin(), WindowAxis{.output = 1});
-  return axes;
-}
-
 Taps taps_of(const WindowAxis& axis) {
   narrowed(axis.extent());
   return {narrowed(axis.kernel), narrowed(axis.stride), narrowed(axis.dilation)};

@@ -5,7 +5,7 @@
 
 #include "cuda/stream_queue.h"
 #include "ops/activation.h"
-#include "ops/window.h"
+#include "recipes/pictures.h"
 #include "runtime/lowering.h"
 
 namespace anysize::cuda {
@@ -28,9 +28,6 @@ Operation operation_of(Function function, float alpha, float beta);
 /// Without its bias and residual.
 Epilogue epilogue_of(const Activation& activation);
 
-/// A line is taken as a picture one row high.
-inline View as_picture(const View& view) { return view.rank() == 3 ? view.unsqueezed(2) : view; }
-std::vector<WindowAxis> as_picture(std::vector<WindowAxis> axes);
 /// Without the pads, which may follow the size.
 Taps taps_of(const WindowAxis& axis);
 

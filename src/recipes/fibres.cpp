@@ -60,6 +60,12 @@ Fibres fibres_of(const View& source, const std::vector<int64_t>& axes, Lowering&
   return {order, View::dense(moved.buffer, moved.dtype, shape, row_major(3))};
 }
 
+View squeezed(View view, int64_t axis) {
+  view.shape.erase(view.shape.begin() + axis);
+  view.strides.erase(view.strides.begin() + axis);
+  return view;
+}
+
 View emit_reduction(const View& source, const std::vector<int64_t>& axes, Reduction kind, bool average,
                     Lowering& lowering, const Primitives& primitives, DType dtype) {
   const Fibres fibres = fibres_of(source, axes, lowering);
@@ -83,8 +89,7 @@ bool lower_reduction(const Node& node, Lowering& lowering, const Primitives& pri
     lowering.emit(root.step(primitives, result));
   }
   for (auto axis = method->axes.rbegin(); result.rank() > lowering.fact(node.outputs[0]).rank(); ++axis) {
-    result.shape.erase(result.shape.begin() + *axis);
-    result.strides.erase(result.strides.begin() + *axis);
+    result = squeezed(result, *axis);
   }
   lowering.define(node.outputs[0], result);
   return true;

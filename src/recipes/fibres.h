@@ -18,6 +18,9 @@ struct Fibres {
 /// `source`, copied if its layout has other axes between those in `axes`.
 Fibres fibres_of(const View& source, const std::vector<int64_t>& axes, Lowering& lowering);
 
+/// `view` without an axis of length 1.
+View squeezed(View view, int64_t axis);
+
 /// Reduces one or more `axes` to length 1. An average divides the result by their size.
 View emit_reduction(const View& source, const std::vector<int64_t>& axes, Reduction kind, bool average,
                     Lowering& lowering, const Primitives& primitives, DType dtype = DType::float32);
