@@ -23,6 +23,7 @@
 #include "anysize/options.h"
 #include "anysize/picture.h"
 #include "anysize/run_many.h"
+#include "anysize/sliced_array.h"
 #include "anysize/tensor.h"
 
 namespace anysize {
@@ -54,6 +55,12 @@ struct RunOptions {
   void* stream = nullptr;
   /// Asked between kernels, on the calling thread. True ends the run with an Error, and the engine stays usable.
   std::function<bool()> should_stop;
+  /// Inputs that are read a piece at a time, in place of tensors. With a fit, they may be pictures.
+  Named<SlicedArray> sliced_inputs;
+  /// Outputs that are written a piece at a time. Among the results, each is a tensor that converts to false.
+  Named<SlicedArray> sliced_out;
+  /// Told on the calling thread what share of a run in pieces is done, from 0 to 1. Other runs do not call it.
+  std::function<void(double done)> progress;
 };
 
 /// An input or output as the file declares it. A free axis has the file's name for it, which may be empty.

@@ -68,6 +68,10 @@ struct Options {
   std::optional<std::string> external_data;
   /// Runs the engine's parallel loops. Default: worker threads that all engines share.
   std::shared_ptr<Executor> executor;
+  /// Runs a size that does not fit `memory_limit`, which then defaults to 1 GiB, in pieces, with the same result.
+  bool tiled = false;
+  /// The folder for a tiled run's scratch file. Default: the system's folder for temporary files.
+  std::optional<std::string> scratch;
 };
 
 // The rest is for front ends and bindings, which take options by name.

@@ -15,6 +15,8 @@
 namespace anysize {
 namespace {
 
+constexpr std::size_t default_tiled_limit = std::size_t{1} << 30;
+
 Options options_in_force(const Options& given, Options stored) {
   if (given.threads < 0 || given.threads > most_threads) {
     throw NotationError(fmt::format("threads is {}; it must be from 1 to {}, or 0 for all that this process may use",
@@ -23,6 +25,7 @@ Options options_in_force(const Options& given, Options stored) {
   if (given.device == "cpu") stored.precision.clear();
   Options options = with_unset_from(with_unset_from(given, stored), default_options());
   if (options.threads == 0) options.threads = std::min(os::cpu_count(), most_threads);
+  if (options.tiled && options.memory_limit == 0) options.memory_limit = default_tiled_limit;
   for (const OptionInfo& option : option_table()) {
     if (option.is_for_pictures && !options.fit && get_option(options, option.key)) options.fit = "none";
   }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/text.h"
 
 namespace anysize {
 namespace {
@@ -25,6 +26,17 @@ auto trying_to(const char* verb, const std::string& path, const Action& action) 
 
 [[noreturn]] void refuse_as_no_file(const char* verb, const std::string& path, bool is_folder) {
   fail<Error>("cannot {} '{}': it is {}, not a file", verb, path, is_folder ? "a folder" : "a pipe or a device");
+}
+
+/// False if the file ends too soon.
+bool read_all(const os::File& file, std::size_t offset, std::span<std::byte> into) {
+  while (!into.empty()) {
+    const std::size_t count = file.read(offset, into);
+    if (count == 0) return false;
+    offset += count;
+    into = into.subspan(count);
+  }
+  return true;
 }
 
 std::string temporary_name_beside(const std::string& path) {
@@ -48,17 +60,32 @@ bool InputFile::was_written() const {
 }
 
 bool InputFile::read(std::size_t offset, std::span<std::byte> into) const {
-  while (!into.empty()) {
-    const std::size_t count = trying_to("read", path_, [&] { return file_.read(offset, into); });
-    if (count == 0) return false;
-    offset += count;
-    into = into.subspan(count);
-  }
-  return true;
+  return trying_to("read", path_, [&] { return read_all(file_, offset, into); });
 }
 
 std::shared_ptr<const std::byte> InputFile::map() const {
   return size() == 0 ? nullptr : trying_to("read", path_, [&] { return file_.map(size()); });
+}
+
+ScratchFile::ScratchFile(const std::optional<std::string>& folder, std::size_t bytes)
+    : folder_(folder ? *folder : trying_to("use", "TMPDIR", [] { return fs::temp_directory_path().string(); })),
+      file_(trying_to("make a scratch file in", folder_, [&] { return os::File::create_scratch(folder_); })) {
+  trying_to("make a scratch file in", folder_, [&] {
+    if (const std::size_t free = fs::space(folder_).available; bytes > free) {
+      fail<Error>("the run needs a scratch file of {}, and '{}' has {} free. Name another folder with --scratch",
+                  describe_bytes(bytes), folder_, describe_bytes(free));
+    }
+    if (bytes > 0) file_.allocate(bytes);
+  });
+}
+
+void ScratchFile::read(std::size_t offset, std::span<std::byte> into) const {
+  ensure(trying_to("read the scratch file in", folder_, [&] { return read_all(file_, offset, into); }),
+         "a scratch file is read past its end");
+}
+
+void ScratchFile::write(std::size_t offset, Bytes bytes) const {
+  trying_to("write the scratch file in", folder_, [&] { file_.write(offset, bytes); });
 }
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), target_(path_) {

@@ -40,6 +40,21 @@ class InputFile {
   os::File::Status opened_;
 };
 
+/// Room on disk that has no name, so that nothing is left of it however the process ends. Threads may share it.
+class ScratchFile {
+ public:
+  /// In `folder`, or else in the system's folder for temporary files. Throws an Error if there is no room for `bytes`.
+  ScratchFile(const std::optional<std::string>& folder, std::size_t bytes);
+
+  /// Only what was written may be read.
+  void read(std::size_t offset, std::span<std::byte> into) const;
+  void write(std::size_t offset, Bytes bytes) const;
+
+ private:
+  std::string folder_;
+  os::File file_;
+};
+
 /// A file that appears under its name, complete, at `commit`. Without a commit it leaves nothing behind.
 class AtomicFile {
  public:

@@ -30,6 +30,8 @@ class File {
   /// A file that vanishes with the process, even a killed one, until `link` names it. Nothing where the folder's file
   /// system has no such files.
   static std::optional<File> create_nameless(const std::string& folder);
+  /// A file to write and read back, that has no name and so vanishes with the process, even a killed one.
+  static File create_scratch(const std::string& folder);
 
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
@@ -41,6 +43,8 @@ class File {
   std::shared_ptr<const std::byte> map(std::size_t bytes) const;
 
   void write(std::size_t offset, std::span<const std::byte> bytes) const;
+  /// Claims the disk's room for this many bytes, where the file system can.
+  void allocate(std::size_t bytes) const;
   /// Does nothing where the file system has no permissions.
   void copy_permissions_of(const std::string& path) const;
   /// Waits until what was written is on the disk.

@@ -67,6 +67,16 @@ std::optional<File> File::create_nameless(const std::string& folder) {
   return file;
 }
 
+File File::create_scratch(const std::string& folder) {
+  if (const int nameless = ::open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, 0600); nameless >= 0)
+    return File(nameless);
+  // Network file systems have no nameless files.
+  std::string path = folder + "/.anysize-XXXXXX";
+  File file(retried([&] { return ::mkostemp(path.data(), O_CLOEXEC); }));
+  ::unlink(path.c_str());
+  return file;
+}
+
 File::File(File&& other) noexcept : handle_(std::exchange(other.handle_, closed)) {}
 
 File& File::operator=(File&& other) noexcept {
@@ -105,6 +115,13 @@ void File::write(std::size_t offset, std::span<const std::byte> bytes) const {
     offset += count;
     bytes = bytes.subspan(count);
   }
+}
+
+void File::allocate(std::size_t bytes) const {
+  retried([&] {
+    const int result = ::fallocate(descriptor(handle_), 0, 0, static_cast<off_t>(bytes));
+    return result < 0 && errno == EOPNOTSUPP ? 0 : result;
+  });
 }
 
 void File::copy_permissions_of(const std::string& path) const {

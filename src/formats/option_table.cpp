@@ -128,6 +128,12 @@ OptionTable make_table() {
                                             .type = Type::bytes,
                                             .help = "Refuse a size whose run needs more memory than this",
                                             .placeholder = "BYTES"});
+  table.add(field<&Options::tiled>,
+            {.key = "tiled", .help = "Run in pieces what needs more than the memory limit, by default 1 GiB"});
+  table.add(field<&Options::scratch>, {.key = "scratch",
+                                       .type = Type::text,
+                                       .help = "The folder for the scratch files of tiled runs. By default, TMPDIR",
+                                       .placeholder = "FOLDER"});
   table.add(field<&Options::extra_outputs>, {.key = "extra_outputs",
                                              .type = Type::names,
                                              .help = "Inner tensors to give after the model's own outputs",
