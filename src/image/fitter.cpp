@@ -1,6 +1,8 @@
 #include "image/fitter.h"
 
 #include <algorithm>
+#include <memory>
+#include <utility>
 
 #include "base/dtype.h"
 #include "base/indexing.h"
@@ -42,24 +44,29 @@ std::string advice(const PictureInput& input, Size size, std::optional<Size> nea
   return can_pad ? "pad goes to the nearest size that works, " + describe(*nearest) : any_size;
 }
 
-void paint(const Pixels& from, const FitStage& stage, ResampleFilter filter, double fill, const Pixels& canvas,
-           const ThreadPool& pool) {
-  const int64_t top = std::max<int64_t>(stage.top, 0);
-  const int64_t left = std::max<int64_t>(stage.left, 0);
-  const Size covered{std::min(stage.top + stage.resized.height, canvas.size.height) - top,
-                     std::min(stage.left + stage.resized.width, canvas.size.width) - left};
-  if (covered != canvas.size) {
-    with_sample_type(canvas.dtype, [&]<class Sample>(Sample) {
-      std::fill_n(canvas.row<Sample>(0), canvas.size.height * canvas.stride, clamped_to<Sample>(fill));
+/// Draws `region` of the stage's canvas into `to`.
+void paint(const PixelSource& from, const FitStage& stage, ResampleFilter filter, double fill, Region region,
+           const Pixels& to, const ThreadPool& pool, int64_t buffer_bytes) {
+  const int64_t top = std::max(stage.top, region.top);
+  const int64_t left = std::max(stage.left, region.left);
+  const Size covered{std::min(stage.top + stage.resized.height, region.top + region.size.height) - top,
+                     std::min(stage.left + stage.resized.width, region.left + region.size.width) - left};
+  if (covered != to.size) {
+    with_sample_type(to.dtype, [&]<class Sample>(Sample) {
+      std::fill_n(to.row<Sample>(0), to.size.height * to.stride, clamped_to<Sample>(fill));
     });
   }
-  resample(from, filter, stage.resized, top - stage.top, left - stage.left, canvas.window(top, left, covered), pool);
+  if (covered.height < 1 || covered.width < 1) return;
+  resample(from, filter, stage.resized, top - stage.top, left - stage.left,
+           to.window(top - region.top, left - region.left, covered), pool, buffer_bytes);
 }
+
+bool changes(const FitStage& stage, Size picture) { return stage.resized != picture || stage.canvas != picture; }
 
 }  // namespace
 
 struct Fitter::Batch {
-  Batch(const PictureInput& input, const Shape& shape) {
+  Batch(const PictureInput& input, const Shape& shape, Held held) : held(held) {
     const std::string& name = input.spec.name;
     if (!has_the_form_of_pictures(input, shape)) {
       const int64_t taken = input.layout.channels;
@@ -74,12 +81,20 @@ struct Fitter::Batch {
     channels = shape.size() == 2 ? 1 : shape.back();
     if (size.height < 1 || size.width < 1 || count < 0)
       fail<ShapeError>("the picture for input '{}' has no pixels", name);
-    check_limits<ShapeError>(size, "the picture is", channels);
+    check_size(held, size, "the picture is", channels);
     if (count != 1 && input.layout.rank == 3) {
       fail<ShapeError>("input '{}' is a batch of {} pictures, and the model takes one", name, count);
     }
   }
 
+  /// Of the picture, or of a canvas if that is larger.
+  int64_t largest_bytes(std::span<const FitStage> stages, DType samples) const {
+    int64_t pixels = size.height * size.width;
+    for (const FitStage& stage : stages) pixels = std::max(pixels, stage.canvas.height * stage.canvas.width);
+    return checked_multiply(pixels, channels * static_cast<int64_t>(size_of(samples)));
+  }
+
+  Held held;
   int64_t count;
   Size size;
   int64_t channels;
@@ -92,6 +107,9 @@ Fitter::Fitter(const CompiledModel& model, const Options& options, OutputPool& m
       filter_(parse_filter(options.resample.value_or("pillow"))),
       pool_(options.threads, options.executor),
       memory_(memory) {
+  for (const FitStep& step : fit_.steps) {
+    if (step.target && !options.tiled) check_limits<Error>(*step.target, "the fit asks for");
+  }
   const std::vector<PictureInput> found = find_picture_inputs(model);
   if (options.fit && found.empty()) {
     fail<Error>("the model has no input that takes a picture, with a height, a width and channels");
@@ -138,13 +156,24 @@ bool Fitter::is_picture(std::string_view name, const Shape& shape, std::optional
   return has_the_form && (takes_pictures || !is_laid_out_for(*input, shape));
 }
 
+void Fitter::check_dtype(const Input& input, DType samples) const {
+  const std::string& name = input.spec.name;
+  if (!is_sample_type(samples))
+    fail<ShapeError>("the picture for input '{}' is {}; it must be uint8, uint16 or float32", name, name_of(samples));
+  if (samples == DType::float32 && !is_float(input.spec.dtype) && !fit_.white) {
+    fail<ShapeError>(
+        "input '{}' takes {}, and a picture of floats has no set range; add its white to the fit, as in white:1", name,
+        name_of(input.spec.dtype));
+  }
+}
+
 std::vector<FitStage> Fitter::plan(const Input& input, const Batch& batch) const {
   const auto nearest = [&](Size wanted, Prefer prefer, const Bounds& bounds) {
     // Inputs that share a rule usually have one size, so try first a size that suits them all.
     const auto shared = input.rules_with_tied_inputs.nearest(wanted, prefer, bounds, batch.count);
     return shared ? shared : input.own_rules.nearest(wanted, prefer, bounds, batch.count);
   };
-  std::vector<FitStage> stages = plan_stages(batch.size, fit_.steps, {input.bounds, nearest});
+  std::vector<FitStage> stages = plan_stages(batch.size, fit_.steps, {input.bounds, nearest}, batch.held);
   const Size size = stages.back().canvas;
   if (const std::string why = objection_to(size, batch.count, input, input.own_rules); !why.empty()) {
     const std::optional<Size> padded = nearest(size, Prefer::larger, input.bounds[0]);
@@ -158,7 +187,7 @@ std::vector<FitStage> Fitter::plan(const Input& input, const Batch& batch) const
 
 Placement Fitter::place(std::string_view name, const Shape& picture) const {
   const Input& input = expect(name);
-  const Batch batch(input, picture);
+  const Batch batch(input, picture, options_.tiled ? Held::in_pieces : Held::whole);
   const std::vector<FitStage> stages = plan(input, batch);
   Placement placement = placement_of(batch.size, stages);
   placement.shape = input.layout.shape(batch.count, stages.back().canvas);
@@ -167,16 +196,8 @@ Placement Fitter::place(std::string_view name, const Shape& picture) const {
 
 Tensor Fitter::fit(std::string_view name, const Tensor& picture) const {
   const Input& input = expect(name);
-  if (!is_sample_type(picture.dtype())) {
-    fail<ShapeError>("the picture for input '{}' is {}; it must be uint8, uint16 or float32", name,
-                     name_of(picture.dtype()));
-  }
-  if (picture.dtype() == DType::float32 && !is_float(input.spec.dtype) && !fit_.white) {
-    fail<ShapeError>(
-        "input '{}' takes {}, and a picture of floats has no set range; add its white to the fit, as in white:1", name,
-        name_of(input.spec.dtype));
-  }
-  const Batch batch(input, picture.shape());
+  check_dtype(input, picture.dtype());
+  const Batch batch(input, picture.shape(), options_.tiled ? Held::in_pieces : Held::whole);
   const std::vector<FitStage> stages = plan(input, batch);
   const Shape shape = input.layout.shape(batch.count, stages.back().canvas);
   const std::size_t bytes = checked_multiply(element_count(shape), static_cast<int64_t>(size_of(input.spec.dtype)));
@@ -187,33 +208,74 @@ Tensor Fitter::fit(std::string_view name, const Tensor& picture) const {
 
   Tensor fitted = memory_.allocate(input.spec.dtype, shape);
   const Pixels all{const_cast<void*>(picture.data()), batch.size, batch.channels, picture.dtype()};
+  const auto picture_at = [&](int64_t i) { return source_of({all.window(i * batch.size.height, 0, batch.size)}); };
+  // Canvases that are drawn whole would take a tiled engine over its limit, however small the last of them is.
+  const int64_t most_bytes_whole = std::min(static_cast<int64_t>(options_.memory_limit / 4), most_pixels);
+  if (options_.tiled && batch.largest_bytes(stages, picture.dtype()) > most_bytes_whole) {
+    in_pieces(input, batch, stages, picture_at).read(Shape(shape.size(), 0), fitted);
+    return fitted;
+  }
   for (int64_t i = 0; i < batch.count; ++i) {
-    fit_one(input, all.window(i * batch.size.height, 0, batch.size), stages,
-            static_cast<std::byte*>(fitted.data()) + i * (bytes / batch.count));
+    const PixelSource drawn = redrawn(input, picture_at(i), stages, unlimited_bytes);
+    input.normalizer.convert(drawn.read({0, 0, drawn.size}).pixels,
+                             static_cast<std::byte*>(fitted.data()) + i * (bytes / batch.count), pool_);
   }
   return fitted;
 }
 
-void Fitter::fit_one(const Input& input, Pixels picture, std::span<const FitStage> stages, void* to) const {
-  Tensor holder;
+SlicedArray Fitter::sliced(std::string_view name, SlicedArray picture) const {
+  const Input& input = expect(name);
+  check_dtype(input, picture.dtype);
+  const Batch batch(input, picture.shape, Held::in_pieces);
+  const std::vector<FitStage> stages = plan(input, batch);
+  const auto picture_at = [pictures = std::make_shared<SlicedArray>(std::move(picture))](int64_t i) {
+    return source_of(*pictures, i);
+  };
+  return {input.spec.dtype, input.layout.shape(batch.count, stages.back().canvas),
+          std::bind_front(&SlicedInput::read, in_pieces(input, batch, stages, picture_at))};
+}
+
+SlicedInput Fitter::in_pieces(const Input& input, const Batch& batch, const std::vector<FitStage>& stages,
+                              std::function<PixelSource(int64_t)> picture) const {
+  // One for the last canvas, and one in which that is normalised or the picture's owner reads. A stage has its source
+  // and its working memory, and a buffer of grey pixels is made from several of colour.
+  int64_t buffers = 2;
+  Size size = batch.size;
+  for (const FitStage& stage : stages) buffers += changes(stage, std::exchange(size, stage.canvas)) ? 2 : 0;
+  if (input.layout.channels == 1) buffers += 2 * (batch.channels - 1);
+  return {input.layout, input.normalizer, pool_, buffers,
+          [this, &input, stages, picture = std::move(picture)](int64_t index, int64_t buffer_bytes) {
+            return redrawn(input, picture(index), stages, buffer_bytes);
+          }};
+}
+
+PixelSource Fitter::redrawn(const Input& input, PixelSource picture, std::span<const FitStage> stages,
+                            int64_t buffer_bytes) const {
+  const DType dtype = picture.dtype;
+  const bool is_whole = buffer_bytes == unlimited_bytes;
   const auto redraw = [&](Size size, int64_t channels, const auto& draw) {
-    check_limits<ShapeError>(size, "the fitted picture would be", channels);
-    const Tensor memory = memory_.allocate(picture.dtype, {size.height, size.width, channels});
-    const Pixels canvas = pixels_of(memory);
-    draw(canvas);
-    picture = canvas;
-    holder = memory;
+    const auto read = [=, this, from = std::move(picture)](Region region) {
+      const Shape shape{region.size.height, region.size.width, channels};
+      Patch patch = Patch::of(is_whole ? memory_.allocate(dtype, shape) : Tensor(dtype, shape));
+      draw(from, region, patch.pixels);
+      return patch;
+    };
+    if (is_whole) check_limits<ShapeError>(size, "the fitted picture would be", channels);
+    picture = is_whole ? source_of(read({0, 0, size})) : PixelSource{size, channels, dtype, read};
   };
   if (input.layout.channels == 1 && picture.channels > 1) {
-    redraw(picture.size, 1, [&](const Pixels& canvas) { make_grey(picture, canvas, pool_); });
+    redraw(picture.size, 1, [this](const PixelSource& from, Region region, const Pixels& to) {
+      make_grey(from.read(region).pixels, to, pool_);
+    });
   }
-  const double fill = fit_.fill * input.normalizer.white_in(picture.dtype) / 255;
+  const double fill = fit_.fill * input.normalizer.white_in(dtype) / 255;
   for (const FitStage& stage : stages) {
-    if (stage.resized == picture.size && stage.canvas == picture.size) continue;
-    redraw(stage.canvas, picture.channels,
-           [&](const Pixels& canvas) { paint(picture, stage, filter_, fill, canvas, pool_); });
+    if (!changes(stage, picture.size)) continue;
+    redraw(stage.canvas, picture.channels, [=, this](const PixelSource& from, Region region, const Pixels& to) {
+      paint(from, stage, filter_, fill, region, to, pool_, buffer_bytes);
+    });
   }
-  input.normalizer.convert(picture, to, pool_);
+  return picture;
 }
 
 }  // namespace anysize::image

@@ -1,14 +1,18 @@
 // Turning pictures of any size into a model's inputs. It works on the host, before any back end, so it serves them all.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <vector>
 
 #include "anysize/options.h"
+#include "anysize/sliced_array.h"
 #include "image/colours.h"
 #include "image/filters.h"
 #include "image/geometry.h"
+#include "image/pixel_source.h"
+#include "image/sliced_pictures.h"
 #include "runtime/output_pool.h"
 
 namespace anysize::image {
@@ -25,6 +29,10 @@ class Fitter {
   Placement place(std::string_view input, const Shape& picture) const;
   Tensor fit(std::string_view input, const Tensor& picture) const;
 
+  /// What `fit` gives, with the same bits, as an array that fits each piece when it is read. A read works in about as
+  /// many bytes as its piece has, or in 1 MiB. The array must not outlive the fitter.
+  SlicedArray sliced(std::string_view input, SlicedArray picture) const;
+
  private:
   struct Input : PictureInput {
     std::vector<Bounds> bounds;
@@ -36,8 +44,15 @@ class Fitter {
 
   const Input* find(std::string_view name) const;
   const Input& expect(std::string_view name) const;
+  void check_dtype(const Input& input, DType samples) const;
   std::vector<FitStage> plan(const Input& input, const Batch& batch) const;
-  void fit_one(const Input& input, Pixels picture, std::span<const FitStage> stages, void* to) const;
+
+  /// The picture after its stages. With `unlimited_bytes` each is drawn now, and otherwise as its regions are read.
+  PixelSource redrawn(const Input& input, PixelSource picture, std::span<const FitStage> stages,
+                      int64_t buffer_bytes) const;
+  /// `picture(index)` gives those of the batch.
+  SlicedInput in_pieces(const Input& input, const Batch& batch, const std::vector<FitStage>& stages,
+                        std::function<PixelSource(int64_t index)> picture) const;
 
   const CompiledModel& model_;
   const Options& options_;

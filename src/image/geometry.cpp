@@ -45,7 +45,7 @@ struct Extent {
 
 class Planner {
  public:
-  Planner(Size picture, const Target& target) : target_(target), extent_(picture) {}
+  Planner(Size picture, const Target& target, Held held) : target_(target), held_(held), extent_(picture) {}
 
   void take(const FitStep& step) {
     const double longer = std::max(extent_.height, extent_.width);
@@ -79,7 +79,7 @@ class Planner {
   void scale(double factor) { extent_ = extent_.times(factor); }
 
   void add(const FitStage& stage) {
-    check_limits<ShapeError>(stage.canvas, "the fitted picture would be");
+    check_size(held_, stage.canvas, "the fitted picture would be");
     stages_.push_back(stage);
     extent_ = Extent(stage.canvas);
   }
@@ -163,6 +163,7 @@ class Planner {
   }
 
   const Target& target_;
+  Held held_;
   Extent extent_;
   bool is_first_step_ = true;
   std::vector<FitStage> stages_;
@@ -170,8 +171,14 @@ class Planner {
 
 }  // namespace
 
-std::vector<FitStage> plan_stages(Size picture, std::span<const FitStep> steps, const Target& target) {
-  Planner planner(picture, target);
+void check_size(Held held, Size size, std::string_view subject, int64_t channels) {
+  if (held == Held::whole) return check_limits<ShapeError>(size, subject, channels);
+  if (size.height > longest_side || size.width > longest_side)
+    fail<ShapeError>("{} {}, over the limit of {} pixels on a side", subject, describe(size), longest_side);
+}
+
+std::vector<FitStage> plan_stages(Size picture, std::span<const FitStep> steps, const Target& target, Held held) {
+  Planner planner(picture, target, held);
   for (const FitStep& step : steps) planner.take(step);
   return planner.finish();
 }

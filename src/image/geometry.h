@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "anysize/picture.h"
@@ -22,6 +23,12 @@ struct FitStage {
   int64_t left = 0;
 };
 
+/// A picture that is held whole has a limit on its pixels. One that is drawn in pieces has one only on its sides.
+enum class Held { whole, in_pieces };
+
+/// Throws a ShapeError. `subject` starts the message, and the size follows it.
+void check_size(Held held, Size size, std::string_view subject, int64_t channels = 1);
+
 /// The sizes that the model takes, for the steps that name none.
 struct Target {
   std::span<const Bounds> bounds;
@@ -29,7 +36,7 @@ struct Target {
 };
 
 /// At least one stage. A fit that cannot be done is a ShapeError.
-std::vector<FitStage> plan_stages(Size picture, std::span<const FitStep> steps, const Target& target);
+std::vector<FitStage> plan_stages(Size picture, std::span<const FitStep> steps, const Target& target, Held held);
 
 /// The caller fills in the placement's shape.
 Placement placement_of(Size picture, std::span<const FitStage> stages);

@@ -71,7 +71,6 @@ void add_step(Fit& fit, std::string_view text) {
         static_cast<double>(need(parse_side(value), fmt::format("a length from 1 to {}", longest_side), example));
   } else if (colon != std::string_view::npos) {
     step.target = need(parse_size(value), "no size, one side, or a height and a width", "480x640");
-    check_limits<Error>(*step.target, "the fit asks for");
   }
 }
 

@@ -28,23 +28,26 @@ struct Picture {
   Pixels pixels;
 };
 
-TEST(Resampling, APartIsThatPartOfTheWhole) {
+TEST(Resampling, APartIsThatPartOfTheWholeInAnyMemory) {
   ThreadPool pool(2);
-  for_all(200, [&] {
+  for_all(400, [&] {
     const image::ResampleFilter filter =
         image::parse_filter(one_of({"pillow", "pillow:nearest", "pillow:bicubic", "pillow:lanczos", "opencv",
                                     "opencv:nearest", "opencv:bicubic", "opencv:area"}));
     const int64_t channels = draw(1, 9);
     const DType dtype = one_of({DType::uint8, DType::uint16, DType::float32});
-    const Picture source({draw(1, 30), draw(1, 30)}, channels, dtype);
+    const Picture picture({draw(1, 60), draw(1, 60)}, channels, dtype);
+    if (dtype == DType::float32 && draw(0, 3) == 3)
+      std::fill(picture.pixels.row<float>(0), picture.pixels.row<float>(picture.pixels.size.height), -0.0F);
+    const image::PixelSource source = image::source_of({picture.pixels});
     const Size resized{draw(1, 30), draw(1, 30)};
     const Picture whole(resized, channels, dtype);
-    resample(source.pixels, filter, resized, 0, 0, whole.pixels, pool);
+    resample(source, filter, resized, 0, 0, whole.pixels, pool);
 
     const int64_t top = draw(0, resized.height - 1);
     const int64_t left = draw(0, resized.width - 1);
     const Picture part({draw(1, resized.height - top), draw(1, resized.width - left)}, channels, dtype);
-    resample(source.pixels, filter, resized, top, left, part.pixels, pool);
+    resample(source, filter, resized, top, left, part.pixels, pool, int64_t{1} << draw(5, 18));
     const Pixels want = whole.pixels.window(top, left, part.pixels.size);
     for (int64_t y = 0; y < want.size.height; ++y) {
       if (std::memcmp(want.at(y, 0), part.pixels.at(y, 0), want.row_samples() * size_of(dtype)) != 0)

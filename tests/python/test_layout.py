@@ -25,7 +25,7 @@ LAYERS = [
 ]
 OPEN_TO_ALL = {
     f"anysize/{name}.h"
-    for name in ["diagnose", "error", "executor", "match", "options", "picture", "printable", "tensor"]
+    for name in ["diagnose", "error", "executor", "match", "options", "picture", "printable", "sliced_array", "tensor"]
 }
 
 
