@@ -176,7 +176,8 @@ class Resampler {
   }
 
   /// Of the tables of taps, the threads' rows and the picture between the passes.
-  int64_t working_bytes(Size source, Size block) const {
+  int64_t working_bytes(Size block) const {
+    const Size source = source_under(block);
     const int64_t tables = block.height * (taps_.height + 2) + block.width * (taps_.width + 2);
     const int64_t rows = pool_.size() * (source.width + block.width) * from_.channels;
     const Size between = takes_two_passes(source) ? size_between_passes(source, block) : Size{};
@@ -186,16 +187,18 @@ class Resampler {
 
   Side side_to_halve(Size block) const {
     const Size source = source_under(block);
-    const auto longer_of = [&](bool height, bool width) {
-      if (height && (!width || block_aspect * source.height >= source.width)) return Side::height;
-      return width ? Side::width : Side::neither;
-    };
     // Neighbouring blocks overlap by the filter's width. A block of only a few such widths is read in strips instead.
     constexpr int64_t filter_widths = 8;
-    const Side long_side =
-        longer_of(source.height > filter_widths * taps_.height, source.width > filter_widths * taps_.width);
-    if (!fits_a_buffer(source) && long_side != Side::neither) return long_side;
-    return working_bytes(source, block) > buffer_bytes_ ? longer_of(block.height > 1, block.width > 1) : Side::neither;
+    const bool is_tall = source.height > filter_widths * taps_.height;
+    const bool is_wide = source.width > filter_widths * taps_.width;
+    if (!fits_a_buffer(source) && (is_tall || is_wide))
+      return is_tall && (!is_wide || block_aspect * source.height >= source.width) ? Side::height : Side::width;
+
+    // Where even one result outgrows the buffer, ever smaller blocks would only read the same pixels again.
+    if (working_bytes(block) <= std::max(buffer_bytes_, 2 * working_bytes({1, 1}))) return Side::neither;
+    const Size half = source_under({ceil_div(block.height, 2), ceil_div(block.width, 2)});
+    const bool rows_overlap_less = half.height * source.width < source.height * half.width;
+    return block.width == 1 || (block.height > 1 && rows_overlap_less) ? Side::height : Side::width;
   }
 
   void draw_block(int64_t top, int64_t left, const Pixels& to) const {

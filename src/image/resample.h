@@ -10,8 +10,8 @@ namespace anysize::image {
 /// Resizes `from` to `resized`, and writes into `to` the part of that which starts at `top` and `left`.
 /// Both have one type and number of channels. Integers are rounded and clipped, and floats are not.
 ///
-/// It reads at most `buffer_bytes` of `from` at a time, and works in as many again, unless one line of the pixels under
-/// a single result is longer. The results do not depend on that limit.
+/// It reads at most `buffer_bytes` of `from` at a time, and works in as many again, unless a few lines of the pixels
+/// under a single result are more. The results do not depend on that limit.
 void resample(const PixelSource& from, ResampleFilter filter, Size resized, int64_t top, int64_t left, const Pixels& to,
               const ThreadPool& pool, int64_t buffer_bytes = unlimited_bytes);
 

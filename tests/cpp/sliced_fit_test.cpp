@@ -112,8 +112,8 @@ TEST(SlicedFit, AnyPieceIsThatPartOfTheWholeFit) {
 
 /// A black picture that notes what is read of it.
 struct WatchedPicture {
-  SlicedArray of_size(int64_t side) {
-    return {DType::uint8, {side, side, 3}, [this](const Shape& /*start*/, const Tensor& piece) {
+  SlicedArray of_size(int64_t height, int64_t width) {
+    return {DType::uint8, {height, width, 3}, [this](const Shape& /*start*/, const Tensor& piece) {
               largest = std::max(largest, piece.size());
               total += piece.size();
             }};
@@ -129,13 +129,21 @@ TEST(SlicedFit, ALargeShrinkReadsSmallBlocksThatOverlapLittle) {
     for (const char* fit : {"letterbox:100", "stretch:2"}) {
       const Fitting shrink(DType::float32, {"N", "3", "H", "W"}, {.threads = 1, .fit = fit, .resample = filter});
       WatchedPicture picture;
-      const SlicedArray sliced = shrink.fitter.sliced(shrink.input, picture.of_size(side));
+      const SlicedArray sliced = shrink.fitter.sliced(shrink.input, picture.of_size(side, side));
       Tensor all(sliced.dtype, sliced.shape);
       sliced.read({0, 0, 0, 0}, all);
       EXPECT_LE(picture.largest, 256 << 10) << fit << " by " << filter;
       EXPECT_LE(picture.total, 2 * side * side * 3) << fit << " by " << filter;
     }
   }
+}
+
+TEST(SlicedFit, AThinPictureIsNotReadAgainForEachRowOfTheResult) {
+  const Fitting stretch(DType::float32, {"N", "3", "H", "W"}, {.threads = 1, .fit = "stretch:50"});
+  WatchedPicture picture;
+  Tensor all(DType::float32, {1, 3, 50, 50});
+  stretch.fitter.sliced(stretch.input, picture.of_size(2, 500'000)).read({0, 0, 0, 0}, all);
+  EXPECT_LE(picture.total, 4 * 2 * 500'000 * 3);
 }
 
 TEST(SlicedFit, OnlyTheSidesOfAHugePictureAreLimited) {
@@ -146,9 +154,9 @@ TEST(SlicedFit, OnlyTheSidesOfAHugePictureAreLimited) {
 
   WatchedPicture picture;
   Tensor corner(DType::float32, {1, 3, 8, 8});
-  padding.fitter.sliced(padding.input, picture.of_size(side - 5)).read({0, 0, side - 8, side - 8}, corner);
+  padding.fitter.sliced(padding.input, picture.of_size(side - 5, side - 5)).read({0, 0, side - 8, side - 8}, corner);
   EXPECT_EQ(picture.total, 3 * 3 * 3);
-  EXPECT_THROW(padding.fitter.sliced(padding.input, picture.of_size(side + 1)), ShapeError);
+  EXPECT_THROW(padding.fitter.sliced(padding.input, picture.of_size(1, side + 1)), ShapeError);
 
   const Fitting untiled(DType::float32, {"N", "3", "H", "W"}, {.threads = 1, .fit = "multiple:32"});
   EXPECT_THROW(untiled.fitter.place(untiled.input, {20000, 20000, 3}), ShapeError);
