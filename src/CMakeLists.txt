@@ -16,7 +16,8 @@ add_layer(onnx anysize_ops protozero::protozero xxHash::xxhash)
 add_layer(passes anysize_onnx)
 add_layer(lower anysize_passes)
 add_layer(runtime anysize_lower)
-add_layer(formats anysize_runtime)
+add_layer(tiling anysize_runtime)
+add_layer(formats anysize_tiling)
 add_layer(cpu anysize_formats hwy::hwy)
 if(NOT ANYSIZE_SANITIZE)
   # The few loops that are left to the compiler to vectorise.
@@ -58,5 +59,5 @@ target_compile_definitions(anysize PRIVATE ANYSIZE_VERSION="${PROJECT_VERSION}")
 compile_in_batches(anysize)
 
 optimize_lightly(-O1
-  anysize_graph anysize_onnx anysize_passes anysize_lower anysize_formats anysize_cuda anysize_unfreeze anysize)
+  anysize_graph anysize_onnx anysize_passes anysize_lower anysize_tiling anysize_formats anysize_cuda anysize_unfreeze anysize)
 optimize_lightly(-Og anysize_check)

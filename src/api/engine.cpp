@@ -45,7 +45,7 @@ const std::vector<std::string>& Engine::fallbacks() const { return state_->model
 Named<PartialShape> Engine::output_shapes(const Named<Shape>& inputs) const {
   return state_->with_execution([&](Execution& execution) {
     state_->bind(execution, inputs);
-    execution.check_memory();
+    if (!state_->tiled) execution.check_memory();
     Named<PartialShape> shapes;
     for (const OutputSpec& output : state_->model.outputs()) {
       PartialShape& shape = shapes.emplace_back(output.name, PartialShape()).second;
@@ -97,7 +97,7 @@ Context::~Context() = default;
 
 void Context::bind(const Named<Shape>& inputs) {
   state_->engine->bind(state_->execution, inputs);
-  state_->execution.check_memory();
+  if (!state_->engine->tiled) state_->execution.check_memory();
 }
 
 Named<Tensor> Context::run(const Named<Tensor>& inputs, const RunOptions& options) {

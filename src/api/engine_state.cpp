@@ -2,6 +2,7 @@
 
 #include "api/devices.h"
 #include "api/output_requests.h"
+#include "api/sliced_run.h"
 #include "base/fail.h"
 
 namespace anysize {
@@ -19,27 +20,15 @@ std::vector<TensorInfo> describe_all(const std::vector<Spec>& specs) {
   return infos;
 }
 
-/// A copy, unless it is there already.
-Tensor on_the_host(const Tensor& tensor, const Device* device, void* stream) {
-  if (tensor.gpu() < 0) return tensor;
-  if (device == nullptr || device->index() != tensor.gpu()) {
-    fail<Error>("a picture is on cuda:{}, and the engine is not", tensor.gpu());
-  }
-  Tensor copy(tensor.dtype(), tensor.shape());
-  const std::unique_ptr<Queue> queue = device->make_queue();
-  queue->begin(stream);
-  queue->transfer(tensor.data(), Place::device, copy.data(), Place::host, copy.bytes());
-  return copy;
-}
-
 }  // namespace
 
-EngineState::EngineState(const ModelFile& file, const Options& given)
+EngineState::EngineState(const ModelFile& file, const Options& given, Module analyzed)
     : loaded(file, given),
-      model(loaded.read_graph(), make_backend(options), *options.profiles),
+      model(loaded.read_graph(), make_backend(options), *options.profiles, options.tiled ? &analyzed : nullptr),
       inputs(describe_all(model.signature().inputs())),
       outputs(describe_all(model.outputs())),
       pool(options.threads, options.executor) {
+  if (options.tiled) tiled.emplace(model, std::move(analyzed), options.memory_limit);
   if (options.fit) made_fitter.emplace(model, options, picture_memory);
 }
 
@@ -67,8 +56,21 @@ void EngineState::bind(Execution& execution, const Named<Shape>& given) const {
   execution.bind(fitting.shapes, fitting.fitted);
 }
 
+Tensor EngineState::on_the_host(const Tensor& tensor, void* stream) const {
+  const Device* device = model.device();
+  if (tensor.gpu() < 0) return tensor;
+  if (device == nullptr || device->index() != tensor.gpu()) {
+    fail<Error>("a picture is on cuda:{}, and the engine is not", tensor.gpu());
+  }
+  Tensor copy(tensor.dtype(), tensor.shape());
+  const std::unique_ptr<Queue> queue = device->make_queue();
+  queue->begin(stream);
+  queue->transfer(tensor.data(), Place::device, copy.data(), Place::host, copy.bytes());
+  return copy;
+}
+
 Tensor EngineState::fit(const std::string& input, const Tensor& picture, void* stream) const {
-  return fitter().fit(input, on_the_host(picture, model.device(), stream));
+  return fitter().fit(input, on_the_host(picture, stream));
 }
 
 std::vector<std::size_t> EngineState::fit(Execution& execution, std::vector<Tensor>& tensors, void* stream) const {
@@ -80,6 +82,8 @@ std::vector<std::size_t> EngineState::fit(Execution& execution, std::vector<Tens
 }
 
 Named<Tensor> EngineState::run(Execution& execution, const Named<Tensor>& given, const RunOptions& asked) const {
+  if (tiled || !asked.sliced_inputs.empty() || !asked.sliced_out.empty())
+    return run_sliced(*this, execution, given, asked);
   std::vector<Tensor> tensors = in_model_order(model.signature(), given);
   const std::vector<std::size_t> fitted = fit(execution, tensors, asked.stream);
   return pick(execution.run(tensors, requests_for(model, given, asked), {}, {asked.stream, asked.should_stop, fitted}),

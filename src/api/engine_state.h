@@ -8,6 +8,7 @@
 #include "base/fork.h"
 #include "image/fitter.h"
 #include "runtime/lane.h"
+#include "tiling/tiled_model.h"
 
 namespace anysize {
 
@@ -56,7 +57,8 @@ std::vector<T> in_model_order(const Signature& signature, const Named<T>& given)
 }
 
 struct EngineState {
-  EngineState(const ModelFile& file, const Options& given);
+  /// `analyzed` is only a place to keep the module in, between the two models that are made from it.
+  EngineState(const ModelFile& file, const Options& given, Module analyzed = {});
 
   /// Most engines never see a picture, and should not pay for a study of their rules.
   const image::Fitter& fitter() const;
@@ -75,6 +77,8 @@ struct EngineState {
   /// Makes each picture among `tensors` its input, and lists those. A run that will be refused is refused first.
   std::vector<std::size_t> fit(Execution& execution, std::vector<Tensor>& tensors, void* stream) const;
   Tensor fit(const std::string& input, const Tensor& picture, void* stream) const;
+  /// A copy, unless it is there already.
+  Tensor on_the_host(const Tensor& tensor, void* stream) const;
 
   Named<Tensor> run(Execution& execution, const Named<Tensor>& given, const RunOptions& asked) const;
 
@@ -91,6 +95,7 @@ struct EngineState {
   const LoadedModel loaded;
   const Options& options = loaded.options;
   const CompiledModel model;
+  std::optional<tiling::TiledModel> tiled;
   const std::vector<TensorInfo> inputs;
   const std::vector<TensorInfo> outputs;
   const ThreadPool pool;

@@ -34,9 +34,11 @@ class CpuBackend final : public Backend {
             {"fuse_pads", fuse_pads},
             {"fuse_epilogues", [](Module& module) { fuse_epilogues(module, is_fusable_function); }},
             {"convolve_before_enlarging", convolve_before_enlarging},
-            {"merge_linear_layers", merge_linear_layers},
-            {"flatten_volumes", flatten_volumes},
-            {"split_resize_lengths", split_resize_lengths}};
+            {"merge_linear_layers", merge_linear_layers}};
+  }
+
+  std::vector<Pass> last_passes() const override {
+    return {{"flatten_volumes", flatten_volumes}, {"split_resize_lengths", split_resize_lengths}};
   }
 
   bool takes_quantized(const Node& node, const Module& module) const override {

@@ -32,9 +32,11 @@ class CudaBackend final : public Backend {
             {"fuse_pads", fuse_pads},
             {"fuse_epilogues", [](Module& module) { fuse_epilogues(module, is_fusable_function); }},
             {"convolve_before_enlarging", convolve_before_enlarging},
-            {"merge_linear_layers", merge_linear_layers},
-            {"flatten_volumes", flatten_volumes},
-            {"split_resize_lengths", split_resize_lengths}};
+            {"merge_linear_layers", merge_linear_layers}};
+  }
+
+  std::vector<Pass> last_passes() const override {
+    return {{"flatten_volumes", flatten_volumes}, {"split_resize_lengths", split_resize_lengths}};
   }
 
   bool lower(const Node& node, Lowering& lowering) const override {

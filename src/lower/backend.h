@@ -9,6 +9,7 @@
 
 #include "lower/device.h"
 #include "lower/lowered_graph.h"
+#include "lower/packed_weights.h"
 #include "passes/module.h"
 
 namespace anysize {
@@ -27,6 +28,8 @@ class Backend {
 
   /// They run in this order, on a module that is already folded.
   virtual std::vector<Pass> passes() const { return {}; }
+  /// These follow, and hide the graph's structure. A tiled run cuts the graph before them.
+  virtual std::vector<Pass> last_passes() const { return {}; }
   /// Whether it has a kernel for a node whose operator is a Quantized.
   virtual bool takes_quantized(const Node& /*node*/, const Module& /*module*/) const { return false; }
 
@@ -50,6 +53,11 @@ class Backend {
   virtual const Backend& host() const { return *this; }
   /// Whether the device keeps this node's float32 result as float16. What is computed from that follows suit.
   virtual bool narrows(const Node& /*node*/) const { return false; }
+
+  PackedWeights& packed_weights() const { return packed_weights_; }
+
+ private:
+  mutable PackedWeights packed_weights_;
 };
 
 }  // namespace anysize

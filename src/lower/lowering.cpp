@@ -9,6 +9,7 @@
 #include "lower/step_fusion.h"
 #include "ops/concat.h"
 #include "ops/resize.h"
+#include "ops/window_pieces.h"
 #include "passes/passes.h"
 
 namespace anysize {
@@ -34,17 +35,30 @@ void name_buffers(const Graph& graph, const std::vector<std::vector<View>>& view
   }
 }
 
+void run_passes(const std::vector<Pass>& passes, Module& module, Dump& dump) {
+  for (const Pass& pass : passes) {
+    pass.run(module);
+    dump.write(pass.name, module);
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const LoweredGraph> lower_module(Module module, const Backend& backend) {
   Dump dump;
+  optimize(module, backend, dump);
+  return lower_optimized(std::move(module), backend, dump);
+}
+
+void optimize(Module& module, const Backend& backend, Dump& dump) {
   dump.write("analyze", module);
   fold(module);
   dump.write("fold", module);
-  for (const Pass& pass : backend.passes()) {
-    pass.run(module);
-    dump.write(pass.name, module);
-  }
+  run_passes(backend.passes(), module, dump);
+}
+
+std::shared_ptr<const LoweredGraph> lower_optimized(Module module, const Backend& backend, Dump& dump) {
+  run_passes(backend.last_passes(), module, dump);
   auto lowered = std::make_shared<LoweredGraph>(Lowering(module, backend).build());
   dump.write("lower", *lowered);
   fuse_steps(*lowered, backend, module.typical);
@@ -100,7 +114,7 @@ std::vector<View> Lowering::dense_inputs(const Node& node) {
 }
 
 void Lowering::lower_to_reference(const Node& node) {
-  Step step{make_reference_kernel(node), dense_inputs(node)};
+  Step step{make_reference_kernel(node), dense_inputs(node), {}, formulas_of_pieces(*node.op)};
   for (const ValueId output : node.outputs) {
     step.outputs.push_back(output == absent ? View() : allocate_dense(output, row_major(fact(output).rank())));
   }

@@ -22,6 +22,12 @@ namespace anysize {
 /// only references.
 std::shared_ptr<const LoweredGraph> lower_module(Module module, const Backend& backend);
 
+class Dump;
+
+/// The two halves of that: up to the back end's last passes, and from there on.
+void optimize(Module& module, const Backend& backend, Dump& dump);
+std::shared_ptr<const LoweredGraph> lower_optimized(Module module, const Backend& backend, Dump& dump);
+
 class Lowering {
  public:
   Lowering(Module& module, const Backend& backend);
@@ -59,13 +65,7 @@ class Lowering {
   /// For the few numbers that steer a device's kernel, such as a Resize's scales: dense, and in host memory.
   View on_host(ValueId value);
 
-  /// What `make` gave the first time that `key` was asked for. Nodes that share weights can so share their packed form.
-  template <class T, class Make>
-  std::shared_ptr<const T> shared(const std::string& key, const Make& make) {
-    std::shared_ptr<const void>& kept = shared_[key];
-    if (kept == nullptr) kept = make();
-    return std::static_pointer_cast<const T>(kept);
-  }
+  PackedWeights& packed_weights() const { return backend_.packed_weights(); }
 
   /// The step's label and flops default to those of the node at hand.
   void emit(Step step);
@@ -107,7 +107,6 @@ class Lowering {
   std::map<int, int> symbol_stages_;
   /// Where each input of a Concat starts, by the Concat's output and that input.
   std::map<std::pair<ValueId, ValueId>, Expr> starts_in_concats_;
-  std::map<std::string, std::shared_ptr<const void>> shared_;
   int concat_depth_ = 0;
   /// By value, the producer's first.
   std::vector<std::vector<View>> views_;

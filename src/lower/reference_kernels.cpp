@@ -6,6 +6,7 @@
 #include "graph/analyzer.h"
 #include "lower/backend.h"
 #include "ops/resize.h"
+#include "ops/window_pieces.h"
 #include "passes/module.h"
 
 namespace anysize {
@@ -20,7 +21,7 @@ class ReferenceKernel final : public Kernel {
   void run(const Launch& launch) const override {
     Call call{borrow_tensors(node_.inputs, launch.inputs), borrow_tensors(node_.outputs, launch.outputs)};
     try {
-      run_reference(*node_.op, call);
+      run_reference(launch.parameters.empty() ? *node_.op : *with_numbers(*node_.op, launch.parameters), call);
     } catch (const std::exception&) {
       rethrow_for(node_);
     }

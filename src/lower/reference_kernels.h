@@ -8,7 +8,7 @@
 
 namespace anysize {
 
-/// Its inputs and outputs are the node's, dense and row-major.
+/// Its inputs and outputs are the node's, dense and row-major, and its parameters the `formulas_of_pieces`.
 std::shared_ptr<const Kernel> make_reference_kernel(const Node& node);
 
 /// Tensors over the memory of dense, row-major arrays.

@@ -146,6 +146,7 @@ std::vector<WindowAxis> ConvTranspose::axes(const Dims& input, const Dims& weigh
     }
     axis.pad_after = reach - axis.pad_before - axis.output;
   }
+  window.apply_pieces(result);
   return result;
 }
 

@@ -38,6 +38,11 @@ inline constexpr auto wrapping_abs = []<class Wide>(Wide a) { return a > 0 ? a :
 inline constexpr auto larger_of = []<class Wide>(Wide a, Wide b) { return a < b || std::isnan(b) ? b : a; };
 inline constexpr auto smaller_of = []<class Wide>(Wide a, Wide b) { return b < a || std::isnan(b) ? b : a; };
 
+inline double log_add_exp(double a, double b) {
+  const double larger = larger_of(a, b);
+  return std::isinf(larger) ? larger : larger + std::log1p(std::exp(-std::abs(a - b)));
+}
+
 /// The order for sorting: as `<`, with NaN after everything else.
 inline constexpr auto sorts_before = []<class Wide>(Wide a, Wide b) {
   return a < b || (std::isnan(b) && !std::isnan(a));

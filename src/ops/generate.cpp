@@ -26,8 +26,8 @@ struct ConstantOfShape final : Op {
   void run(Call& call) const override { fill(call.output(), value); }
 };
 
-/// Inputs: start, limit and step.
-struct Range final : Op {
+/// The Range operator. Inputs: start, limit and step.
+struct Progression final : Op {
   static Expr count_of(Inference& node) {
     if (!is_float(node.dtype(0))) {
       const Expr step = single_int(node, 2).value();
@@ -111,7 +111,7 @@ std::shared_ptr<const Op> make_constant_of_shape(const OpSpec& spec) {
   return op;
 }
 
-std::shared_ptr<const Op> make_range(const OpSpec& /*spec*/) { return std::make_shared<Range>(); }
+std::shared_ptr<const Op> make_range(const OpSpec& /*spec*/) { return std::make_shared<Progression>(); }
 
 std::shared_ptr<const Op> make_one_hot(const OpSpec& spec) {
   auto op = std::make_shared<OneHot>();

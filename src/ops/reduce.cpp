@@ -48,11 +48,6 @@ auto combine_formulas(Function function, DType dtype) {
   };
 }
 
-double log_add_exp(double a, double b) {
-  const double larger = larger_of(a, b);
-  return std::isinf(larger) ? larger : larger + std::log1p(std::exp(-std::abs(a - b)));
-}
-
 double result_for_nothing(Kind kind, DType dtype) {
   switch (kind) {
     case Kind::mean: return std::numeric_limits<double>::quiet_NaN();

@@ -36,62 +36,50 @@ std::vector<double> squares(std::vector<double> values) {
   return values;
 }
 
-struct LpNormalization final : Op {
-  int64_t axis = -1;
-  bool is_euclidean = true;
-
-  void infer(Inference& node) const override {
-    node.expect_float(0);
-    normalize_axis(axis, node.rank(0));
-    node.set_output(0, node.dtype(0), node.shape(0));
-  }
-
-  void run(Call& call) const override {
-    const Shape& shape = call.input(0).shape();
-    auto x = read_as<double>(call.input(0));
-    auto sums = x;
-    for (double& value : sums) value = is_euclidean ? value * value : std::abs(value);
-    sums = sums_along(std::move(sums), shape, {normalize_axis(axis, ssize(shape))});
-    for (std::size_t i = 0; i < x.size(); ++i) {
-      if (sums[i] != 0) x[i] /= is_euclidean ? std::sqrt(sums[i]) : sums[i];
-    }
-    write_from(x, call.output());
-  }
-};
-
-struct MeanVarianceNormalization final : Op {
-  /// Empty for all.
-  Shape axes;
-  float epsilon = 1e-9F;
-  bool normalizes_variance = true;
-
-  void infer(Inference& node) const override {
-    node.expect_float(0);
-    normalize_axes(axes, node.rank(0));
-    node.set_output(0, node.dtype(0), node.shape(0));
-  }
-
-  void run(Call& call) const override {
-    const Shape& shape = call.input(0).shape();
-    Shape along = normalize_axes(axes, ssize(shape));
-    if (axes.empty()) {
-      along.resize(shape.size());
-      std::iota(along.begin(), along.end(), 0);
-    }
-    double count = 1;
-    for (const int64_t axis : along) count *= static_cast<double>(shape[axis]);
-    auto x = read_as<double>(call.input(0));
-    auto sums = sums_along(x, shape, along);
-    for (std::size_t i = 0; i < x.size(); ++i) x[i] -= sums[i] / count;
-    if (normalizes_variance) {
-      sums = sums_along(squares(x), shape, along);
-      for (std::size_t i = 0; i < x.size(); ++i) x[i] /= std::sqrt(sums[i] / count) + epsilon;
-    }
-    write_from(x, call.output());
-  }
-};
-
 }  // namespace
+
+void LpNormalization::infer(Inference& node) const {
+  node.expect_float(0);
+  normalize_axis(axis, node.rank(0));
+  node.set_output(0, node.dtype(0), node.shape(0));
+}
+
+void LpNormalization::run(Call& call) const {
+  const Shape& shape = call.input(0).shape();
+  auto x = read_as<double>(call.input(0));
+  auto sums = x;
+  for (double& value : sums) value = is_euclidean ? value * value : std::abs(value);
+  sums = sums_along(std::move(sums), shape, {normalize_axis(axis, ssize(shape))});
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    if (sums[i] != 0) x[i] /= is_euclidean ? std::sqrt(sums[i]) : sums[i];
+  }
+  write_from(x, call.output());
+}
+
+void MeanVarianceNormalization::infer(Inference& node) const {
+  node.expect_float(0);
+  normalize_axes(axes, node.rank(0));
+  node.set_output(0, node.dtype(0), node.shape(0));
+}
+
+void MeanVarianceNormalization::run(Call& call) const {
+  const Shape& shape = call.input(0).shape();
+  Shape along = normalize_axes(axes, ssize(shape));
+  if (axes.empty()) {
+    along.resize(shape.size());
+    std::iota(along.begin(), along.end(), 0);
+  }
+  double count = 1;
+  for (const int64_t axis : along) count *= static_cast<double>(shape[axis]);
+  auto x = read_as<double>(call.input(0));
+  auto sums = sums_along(x, shape, along);
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] -= sums[i] / count;
+  if (normalizes_variance) {
+    sums = sums_along(squares(x), shape, along);
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] /= std::sqrt(sums[i] / count) + epsilon;
+  }
+  write_from(x, call.output());
+}
 
 void LocalResponseNormalization::infer(Inference& node) const {
   node.expect_float(0);

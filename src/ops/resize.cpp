@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/convert.h"
 #include "base/dtype.h"
@@ -186,6 +187,7 @@ SamplingRule read_rule(const OpSpec& spec) {
 }  // namespace
 
 bool Resize::keeps_axis(const Operands& inputs, int64_t axis) const {
+  if (!whole.empty()) return whole[axis].is_copy;
   const int64_t entry = entry_for(*this, axis, inputs.rank(0));
   if (entry < 0) return true;
   const Expr length = inputs.shape(0)[axis];
@@ -200,6 +202,12 @@ bool Resize::resizes_picture(const Operands& inputs) const {
 AxisSampling Resize::sampling(int64_t axis, std::span<const int64_t> input, std::span<const int64_t> output,
                               std::span<const float> scales, std::span<const int64_t> sizes,
                               std::span<const float> roi) const {
+  if (!whole.empty()) {
+    AxisSampling part = whole[axis];
+    part.piece = {std::exchange(part.input_length, input[axis]), std::exchange(part.output_length, output[axis]),
+                  sizes[2 * axis], sizes[2 * axis + 1]};
+    return part;
+  }
   AxisSampling result{.rule = rule, .input_length = input[axis], .output_length = output[axis], .is_copy = true};
   const int64_t rank = ssize(input);
   const int64_t entry = entry_for(*this, axis, rank);

@@ -21,6 +21,9 @@ struct Resize final : Op {
   std::vector<int64_t> axes;
   Aspect aspect = Aspect::stretch;
   float extrapolation_value = 0;
+  /// By axis, in a tiled run: how the whole picture is sampled. There are then no roi and scales, and in place of the
+  /// sizes, for each axis in turn, where the input's piece starts and where the output's does.
+  std::vector<AxisSampling> whole;
 
   /// Whether `sampling` alone gives the output, with no element extrapolated.
   bool is_separable() const { return rule.coordinates != Coordinates::tf_crop_and_resize; }

@@ -105,30 +105,51 @@ double stretch(const AxisSampling& axis) {
   return std::max(axis.rule.match == Match::pytorch ? pytorch_step(axis) : 1 / scale_of<double>(axis), 1.0);
 }
 
+AxisSampling whole_of(AxisSampling axis) {
+  if (!axis.piece) return axis;
+  axis.input_length = axis.piece->whole_input;
+  axis.output_length = axis.piece->whole_output;
+  axis.piece.reset();
+  return axis;
+}
+
+/// Where an output element's first tap lies, before it is moved inside the input.
+double first_tap(const AxisSampling& axis, int64_t output, int taps) {
+  if (axis.is_copy) return static_cast<double>(output);
+  const double x = position(axis, output);
+  const int taps_before = taps / 2 - 1;
+  return taps == 1 ? nearest(axis, x) : std::floor(x) - taps_before;
+}
+
+std::int32_t inside(const AxisSampling& axis, double place) {
+  return static_cast<std::int32_t>(place > 0 ? std::min(place, static_cast<double>(axis.input_length - 1)) : 0);
+}
+
 template <class Weight>
-void fill_taps(const AxisSampling& axis, std::int32_t* index, Weight* weight) {
+void fill_taps(const AxisSampling& part, std::int32_t* index, Weight* weight) {
+  const AxisSampling axis = whole_of(part);
   if (axis.input_length > std::numeric_limits<std::int32_t>::max()) {
     fail<ShapeError>("an axis of {} elements is too long to resize", axis.input_length);
   }
   const int taps = axis.taps();
-  const int taps_before = taps / 2 - 1;
   const auto last = static_cast<double>(axis.input_length - 1);
   const double narrowing = 1 / stretch(axis);
-  const auto inside = [last](double place) { return static_cast<std::int32_t>(place > 0 ? std::min(place, last) : 0); };
-  for (int64_t output = 0; output < axis.output_length; ++output, index += taps, weight += taps) {
+  const auto first_input = static_cast<std::int32_t>(part.piece ? part.piece->first_input : 0);
+  const int64_t begin = part.piece ? part.piece->first_output : 0;
+  for (int64_t output = begin; output < begin + part.output_length; ++output, index += taps, weight += taps) {
+    const double first = first_tap(axis, output, taps);
     if (taps == 1) {
-      *index = inside(axis.is_copy ? static_cast<double>(output) : nearest(axis, position(axis, output)));
+      *index = inside(axis, first) - first_input;
       *weight = 1;
       continue;
     }
     const double x = position(axis, output);
-    const double first = std::floor(x) - taps_before;
     double sum = 0;
     for (int t = 0; t < taps; ++t) {
       const double place = first + t;
       const bool counts = !axis.rule.exclude_outside || (place >= 0 && place <= last);
       const double share = counts ? axis.rule.weight_at(std::abs(place - x) * narrowing) : 0;
-      index[t] = inside(place);
+      index[t] = inside(axis, place) - first_input;
       weight[t] = static_cast<Weight>(share);
       sum += share;
     }
@@ -167,7 +188,7 @@ double scale_as_written(float scale) {
 
 int AxisSampling::taps() const {
   if (is_copy || rule.interpolation == Interpolation::nearest || output_length == 0) return 1;
-  const double radius = std::ceil((rule.interpolation == Interpolation::linear ? 1 : 2) * stretch(*this));
+  const double radius = std::ceil((rule.interpolation == Interpolation::linear ? 1 : 2) * stretch(whole_of(*this)));
   if (!(radius < 0x1p29)) fail<ShapeError>("an axis of {} elements is too long to resize", input_length);
   return 2 * static_cast<int>(radius);
 }
@@ -175,10 +196,19 @@ int AxisSampling::taps() const {
 void AxisSampling::fill(std::int32_t* index, float* weight) const { fill_taps(*this, index, weight); }
 void AxisSampling::fill(std::int32_t* index, double* weight) const { fill_taps(*this, index, weight); }
 
+Range AxisSampling::inputs_of(Range outputs) const {
+  const int count = taps();
+  // A crop may run backwards.
+  const auto [low, high] =
+      std::minmax({first_tap(*this, outputs.begin, count), first_tap(*this, outputs.end - 1, count)});
+  return {inside(*this, low), inside(*this, high + count - 1) + 1};
+}
+
 bool AxisSampling::is_outside(int64_t output) const {
   if (is_copy || rule.coordinates != Coordinates::tf_crop_and_resize) return false;
-  const double x = position(*this, output);
-  return !(x >= 0 && x <= static_cast<double>(input_length - 1));
+  const AxisSampling whole = whole_of(*this);
+  const double x = position(whole, piece ? piece->first_output + output : output);
+  return !(x >= 0 && x <= static_cast<double>(whole.input_length - 1));
 }
 
 }  // namespace anysize

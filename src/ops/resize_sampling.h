@@ -9,8 +9,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "anysize/match.h"
+#include "base/range.h"
 
 namespace anysize {
 
@@ -60,6 +62,15 @@ struct AxisSampling {
   /// Whether the axis is copied. It then has one tap.
   bool is_copy = false;
 
+  /// Where the input and the output are only pieces of their axes. Positions are still those of the whole.
+  struct Piece {
+    std::int64_t whole_input;
+    std::int64_t whole_output;
+    std::int64_t first_input;
+    std::int64_t first_output;
+  };
+  std::optional<Piece> piece;
+
   /// How many input elements each output element reads.
   int taps() const;
 
@@ -67,6 +78,9 @@ struct AxisSampling {
   /// never decrease. The input must not be empty.
   void fill(std::int32_t* index, float* weight) const;
   void fill(std::int32_t* index, double* weight) const;
+
+  /// The input elements that these output elements read, of which there must be some. Not for a piece.
+  Range inputs_of(Range outputs) const;
 
   /// Whether this output element lies outside the crop's input, and takes the extrapolation value instead.
   bool is_outside(std::int64_t output) const;

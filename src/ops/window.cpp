@@ -72,6 +72,16 @@ std::vector<WindowAxis> Window::by_axis(int64_t rank) const {
   return axes;
 }
 
+void Window::apply_pieces(std::vector<WindowAxis>& axes) const {
+  for (std::size_t a = 0; a < pieces.size(); ++a) {
+    const std::optional<WindowPiece>& piece = pieces[a];
+    if (!piece) continue;
+    axes[a].pad_before = piece->pad_before;
+    axes[a].pad_after = piece->pad_after;
+    axes[a].output = piece->output;
+  }
+}
+
 std::vector<WindowAxis> Window::slide(std::span<const Expr> input) const {
   std::vector<WindowAxis> axes = by_axis(ssize(input));
   for (std::size_t a = 0; a < axes.size(); ++a) {
@@ -86,6 +96,7 @@ std::vector<WindowAxis> Window::slide(std::span<const Expr> input) const {
       axis.output = floor_div(input[a] + axis.pad_before + axis.pad_after - axis.extent(), axis.stride) + 1;
     }
   }
+  apply_pieces(axes);
   return axes;
 }
 

@@ -3,6 +3,7 @@
 //   Window{.kernel = {3}, .strides = {2}, .pads = {1, 1}}.slide({h})[0].output;  // ceil(H/2)
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -25,6 +26,13 @@ struct WindowAxis {
   int64_t extent() const { return checked_multiply(kernel - 1, dilation) + 1; }
 };
 
+/// Where the input is only a piece of an axis, it has pads only at those ends that are the whole axis's own.
+struct WindowPiece {
+  Expr pad_before;
+  Expr pad_after;
+  Expr output;
+};
+
 enum class AutoPad { none, same_upper, same_lower, valid };
 
 /// The attributes, as ONNX has them. An empty list stands for its default along every axis.
@@ -37,6 +45,8 @@ struct Window {
   Shape pads;
   AutoPad auto_pad = AutoPad::none;
   bool ceil_mode = false;
+  /// By axis, in a tiled run. Each takes the place of the pads above.
+  std::vector<std::optional<WindowPiece>> pieces;
 
   /// Throws a ModelError for a value out of range.
   static Window read(const Attributes& attributes);
@@ -46,6 +56,9 @@ struct Window {
 
   /// The attributes by axis, with the explicit pads and no output yet. Throws unless they are for `rank` axes.
   std::vector<WindowAxis> by_axis(int64_t rank) const;
+
+  /// Overwrites the pads and the output of the axes that are pieces.
+  void apply_pieces(std::vector<WindowAxis>& axes) const;
 
   /// `input` holds the spatial lengths alone.
   std::vector<WindowAxis> slide(std::span<const Expr> input) const;

@@ -26,6 +26,7 @@ Window along(Window window, int64_t first, int64_t second) {
   const Shape after = pick(window.pads, 3, 0);
   window.pads = pick(window.pads, 0, 0);
   window.pads.insert(window.pads.end(), after.begin(), after.end());
+  if (!window.pieces.empty()) window.pieces = {window.pieces[first], second < 0 ? std::nullopt : window.pieces[second]};
   return window;
 }
 

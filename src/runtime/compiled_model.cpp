@@ -38,7 +38,8 @@ std::vector<int64_t> typical_values(const SizePool& pool, const Signature& signa
 
 }  // namespace
 
-CompiledModel::CompiledModel(Graph graph, std::shared_ptr<const Backend> backend, std::vector<Profile> profiles)
+CompiledModel::CompiledModel(Graph graph, std::shared_ptr<const Backend> backend, std::vector<Profile> profiles,
+                             Module* analyzed)
     // Twice the outputs, because a caller's loop holds the last results while it makes the next.
     : backend_(std::move(backend)), output_pool_(2 * graph.outputs.size()) {
   declare_ranks(graph, profiles);
@@ -49,8 +50,10 @@ CompiledModel::CompiledModel(Graph graph, std::shared_ptr<const Backend> backend
   for (const ValueId output : graph.outputs) {
     outputs_.push_back({graph.values[output].name, analysis.facts[output].dtype, analysis.facts[output].shape});
   }
-  const std::vector<int64_t> typical = typical_values(pool_, *signature_);
-  plan_.emplace(lower_module({std::move(graph), std::move(analysis), {typical}}, *backend_), typical);
+  typical_ = typical_values(pool_, *signature_);
+  Module module{std::move(graph), std::move(analysis), {typical_}};
+  if (analyzed != nullptr) *analyzed = module;
+  plan_.emplace(lower_module(std::move(module), *backend_), typical_);
 }
 
 Execution::Execution(const CompiledModel& model, std::size_t memory_limit)
@@ -155,6 +158,7 @@ void Execution::refuse_for_memory() {
   std::string advice;
   for (const FittingSize& size : sizes_that_fit(state_.most_memory()))
     advice += "\n  " + describe(size, model_.signature().inputs());
+  advice += "\n  or run it in pieces, with the same result: tiled=True, or --tiled";
   throw state_.memory_refusal(memory_needed(), largest_use(), advice);
 }
 

@@ -23,7 +23,9 @@ struct OutputSpec {
 /// Any number of threads may share one, each with an Execution of its own.
 class CompiledModel {
  public:
-  CompiledModel(Graph graph, std::shared_ptr<const Backend> backend, std::vector<Profile> profiles = {});
+  /// With `analyzed`, it leaves there a copy of the module from before the passes, which must not outlive it.
+  CompiledModel(Graph graph, std::shared_ptr<const Backend> backend, std::vector<Profile> profiles = {},
+                Module* analyzed = nullptr);
 
   const SizePool& pool() const { return pool_; }
   const Signature& signature() const { return *signature_; }
@@ -31,6 +33,7 @@ class CompiledModel {
   const Plan& plan() const { return *plan_; }
   const LoweredGraph& lowered() const { return *plan_->lowered; }
   OutputPool& output_pool() const { return output_pool_; }
+  const Backend& backend() const { return *backend_; }
   const Device* device() const { return backend_->device(); }
 
  private:
@@ -38,6 +41,7 @@ class CompiledModel {
   std::shared_ptr<const Backend> backend_;
   std::optional<Signature> signature_;
   std::vector<OutputSpec> outputs_;
+  std::vector<int64_t> typical_;
   std::optional<Plan> plan_;
   mutable OutputPool output_pool_;
 };
@@ -71,6 +75,7 @@ class Execution {
 
   // These are for the shapes last bound.
   BoundStage& first_stage() { return frame_.first_stage(); }
+  std::span<const int64_t> symbols() const { return state_.symbols; }
   /// Nothing where the data decides.
   std::optional<int64_t> value_of(Expr expr) const;
   std::size_t memory_needed();
@@ -79,6 +84,9 @@ class Execution {
   std::vector<FittingSize> sizes_that_fit(std::size_t bytes);
   /// Throws a ShapeError if a run would need more than the limit.
   void check_memory();
+
+  /// The arena, for other uses between runs.
+  Pages& spare_memory() { return frame_.first_stage().host_memory(); }
 
   /// Binds, if need be, and runs.
   std::vector<Tensor> run(std::span<const Tensor> inputs, std::span<const OutputRequest> requests = {},

@@ -58,6 +58,7 @@ class BoundStage {
   /// Gets the memory, and writes the addresses of the stage's buffers into `addresses`.
   void acquire(std::span<std::byte*> addresses);
   void reserve() { arena_.reserve(arena_bytes_[0]); }
+  Pages& host_memory() { return arena_; }
   /// Uses this in place of its own arena on the host. It is aligned as one is, and large enough for the size at hand.
   void lend(std::byte* arena) { lent_arena_ = arena; }
 

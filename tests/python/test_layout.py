@@ -15,6 +15,7 @@ LAYERS = [
     "passes",
     "lower",
     "runtime",
+    "tiling",
     "formats",
     "cpu",
     "cuda",

@@ -30,21 +30,26 @@ class Unsuitable(Exception):
 
 
 class Grower(Draw):
+    steps = STEPS
+    most_elements = 100_000
+
     def __init__(self, seed):
         super().__init__(seed)
         self.channels = self.pick(1, 3, 4, 8, 12, 20)
-        sizes = [(self.int(1, 2), self.int(4, 12), self.int(4, 12)), (1, 13, 16), (2, self.int(14, 40), 17)]
-        self.values = {"x": [self.normal(n, self.channels, h, w) for n, h, w in sizes]}
+        self.values = {"x": [self.normal(n, self.channels, *sides) for n, *sides in self.sizes()]}
         self.nodes, self.weights, self.results = [], {}, ["x"]
         # No rounding has happened to these, so comparing or rounding them gives one answer everywhere.
         self.exact = {"x"}
+
+    def sizes(self):
+        return [(self.int(1, 2), self.int(4, 12), self.int(4, 12)), (1, 13, 16), (2, self.int(14, 40), 17)]
 
     def grow(self, count):
         for _ in range(5 * count):
             x, kept = self.recent(), len(self.nodes)
             try:
-                result = self.pick(*STEPS)(self, x)
-                if all(0 < each.size < 100_000 and np.abs(each).max() < 50 for each in self.values[result]):
+                result = self.pick(*self.steps)(self, x)
+                if all(0 < each.size < self.most_elements and np.abs(each).max() < 50 for each in self.values[result]):
                     self.results.append(result)
                     kept = len(self.nodes)
             except Unsuitable:
@@ -53,7 +58,8 @@ class Grower(Draw):
             if len(self.results) > count:
                 break
         outputs = list(dict.fromkeys([self.results[-1], self.pick(*self.results), self.pick(*self.results)]))
-        return make_model(self.nodes, {"x": ["N", self.channels, "H", "W"]}, outputs, self.weights, OPSET)
+        sides = ["D", "H", "W"][5 - self.rank("x") :]
+        return make_model(self.nodes, {"x": ["N", self.channels, *sides]}, outputs, self.weights, OPSET)
 
     def recent(self):
         return self.results[-1] if self.int(0, 2) else self.pick(*self.results)
@@ -86,7 +92,9 @@ class Grower(Draw):
         weights = {name: self.weights[name] for name in names if name in self.weights}
         try:
             oracle = OnnxRuntime(make_model([step], forms, results, weights, OPSET), optimize=False)
-            runs = [oracle.run({name: self.values[name][size] for name in fed}) for size in range(3)]
+            runs = [
+                oracle.run({name: self.values[name][size] for name in fed}) for size in range(len(self.values["x"]))
+            ]
         except Exception:
             raise Unsuitable from None
         self.need(len({run[results[0]].ndim for run in runs}) == 1)
@@ -308,7 +316,7 @@ def check(seed):
             raise AssertionError(f"seed {seed} on '{isa}': {error}\n{onnx.printer.to_text(model)}") from None
 
 
-def main(seconds, first_seed=1000):
+def main(check, seconds, first_seed=1000):
     end, failures = time.monotonic() + seconds, 0
     for seed in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count(first_seed)):
         try:
@@ -321,4 +329,4 @@ def main(seconds, first_seed=1000):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(check, *map(int, sys.argv[1:])))

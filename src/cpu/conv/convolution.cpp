@@ -60,22 +60,12 @@ int64_t best_tile(const ConvSpec& spec, int64_t height, int64_t width, int64_t l
   return best;
 }
 
-/// The same text for convolutions that one layer can serve, such as those of an unrolled loop.
-std::string key_of(const Node& node, const ConvSpec& spec, int64_t tile) {
-  const auto [y, x] = spec.window;
-  const Epilogue& after = spec.epilogue;
-  return fmt::format("convolution {} {} {} {}, {} {} {} {}, {} {} {} {} {} {} {}", node.inputs[1],
-                     node.input(Convolution::bias_input), spec.groups, tile, y.stride, y.dilation, x.stride, x.dilation,
-                     static_cast<int>(after.kind), static_cast<int>(after.function), after.alpha, after.beta,
-                     after.scale, after.shift, after.adds_residual_last);
-}
-
-std::shared_ptr<const Layer> choose_layer(const Node& node, const ConvSpec& spec, const Dims& output,
+std::shared_ptr<const Layer> choose_layer(const Tensor& weights, const ConvSpec& spec, const Dims& output,
                                           Lowering& lowering, const Machine& machine) {
   if (spec.input_channels == 1 && spec.output_channels == 1) return make_depthwise_conv(machine, spec);
   const auto side = [&](Expr length) { return std::clamp<int64_t>(lowering.typical(length), 1, longest_image_side); };
   const int64_t tile = machine.winograd ? best_tile(spec, side(output[2]), side(output[3]), machine.simd.lanes) : 0;
-  return lowering.shared<Layer>(key_of(node, spec, tile), [&] {
+  return lowering.packed_weights().find_or_pack<Layer>(key_of(weights, spec, tile), [&] {
     return tile != 0 ? make_winograd_conv(machine, spec, tile) : make_direct_conv(machine, spec);
   });
 }
@@ -167,6 +157,16 @@ void emit_computed_filter(const Node& node, const PictureConvolution& convolutio
 
 }  // namespace
 
+std::string key_of(const Tensor& weights, const ConvSpec& spec, int64_t tile) {
+  const auto [y, x] = spec.window;
+  const Epilogue& after = spec.epilogue;
+  return fmt::format("convolution {}, {}, {} {} {} {}, {} {} {} {}, {} {} {} {} {} {} {}", fingerprint(weights),
+                     fingerprint(spec.bias), spec.groups, spec.weights.row_stride, spec.weights.column_stride, tile,
+                     y.stride, y.dilation, x.stride, x.dilation, static_cast<int>(after.kind),
+                     static_cast<int>(after.function), after.alpha, after.beta, after.scale, after.shift,
+                     after.adds_residual_last);
+}
+
 bool VectorPrimitives::emit_convolution(const Node& node, const PictureConvolution& convolution,
                                         Lowering& lowering) const {
   if (convolution.phases() > most_phases) return false;
@@ -189,8 +189,9 @@ bool VectorPrimitives::emit_convolution(const Node& node, const PictureConvoluti
   } else if (convolution.transposed && convolution.residual == absent && paints_blocks(spec, window)) {
     lowering.emit(step_of_layers(unfolded(spec, step, machine_), machine_));
   } else {
-    step.layer = convolution.transposed ? make_transposed_conv(machine_, spec)
-                                        : choose_layer(node, spec, step.output.shape, lowering, machine_);
+    step.layer = convolution.transposed
+                     ? make_transposed_conv(machine_, spec)
+                     : choose_layer(convolution.weights, spec, step.output.shape, lowering, machine_);
     lowering.emit(step_of_layers({step}, machine_));
   }
   return true;

@@ -24,6 +24,9 @@ struct ConvSpec {
   Epilogue epilogue;
 };
 
+/// The same text for convolutions that one layer can serve. `tile` is the side of Winograd's, or 0.
+std::string key_of(const Tensor& weights, const ConvSpec& spec, int64_t tile);
+
 /// Any convolution, as a GEMM over pointers to pixels.
 std::shared_ptr<const Layer> make_direct_conv(const Machine& machine, const ConvSpec& spec);
 /// The same for an input from `make_interleave`: a kernel row is then one run of memory, so few channels do no harm.

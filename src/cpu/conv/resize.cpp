@@ -91,6 +91,7 @@ class ResizeKernel final : public Kernel {
 
   /// A bound from the lengths alone, since the scales cannot be read when a size is bound.
   int64_t most_taps(const Launch& launch, int64_t axis) const {
+    if (!form_.op.whole.empty()) return form_.op.whole[form_.height_axis + axis - 2].taps();
     const int64_t taps = form_.op.rule.interpolation == Interpolation::nearest  ? 1
                          : form_.op.rule.interpolation == Interpolation::linear ? 2
                                                                                 : 4;

@@ -1,0 +1,126 @@
+#include "tiling/tile_loop.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/indexing.h"
+#include "ops/compose.h"
+#include "tiling/accumulator.h"
+#include "tiling/stores.h"
+
+namespace anysize::tiling {
+namespace {
+
+class TileLoop {
+ public:
+  TileLoop(const ScheduleRequest& request, Schedule& schedule, const std::map<ValueId, CallersArray>& arrays,
+           const TileLoopControls& controls)
+      : request_(request), model_(request.model), schedule_(schedule), arrays_(arrays), controls_(controls) {
+    if (schedule.scratch_bytes > 0) scratch_.emplace(controls.scratch_folder, schedule.scratch_bytes);
+    controls.memory.reserve(schedule.block_bytes);
+    for (const auto& [value, array] : arrays) {
+      const auto* tensor = std::get_if<Tensor>(&array);
+      stores_[value] = tensor != nullptr ? store_in_memory(*tensor, controls.pool) : std::get<SlicedArray>(array);
+    }
+    for (const auto& [value, place] : schedule.places) {
+      const DType dtype = model_.dtype(value);
+      const Shape shape = reordered(model_.values[value].shape, model_.values[value].stored_order);
+      stores_[value] =
+          place.is_on_disk
+              ? store_on_disk(dtype, shape, *scratch_, place.offset, controls.pool)
+              : store_in_memory(Tensor::borrow(dtype, shape, controls.memory.data() + place.offset), controls.pool);
+    }
+    for (const ScheduledPart& part : schedule.parts) work_ += part.work * static_cast<double>(element_count(part.grid));
+  }
+
+  void run() {
+    for (ScheduledPart& part : schedule_.parts) {
+      run(part);
+      part.compiled.reset();
+      if (const Device* device = request_.backend.device()) device->release_memory();
+    }
+  }
+
+ private:
+  void run(const ScheduledPart& scheduled) {
+    const ThreadLimit limit(scheduled.threads);
+    const Part& part = scheduled.compiled->part();
+    std::map<ValueId, Accumulator> accumulators;
+    for (const ValueId result : part.results) {
+      const SizedNode& producer = model_.nodes[model_.values[result].producer];
+      if (producer.is_reduction && !part.is_whole)
+        accumulators.try_emplace(result, model_.dtype(result), model_.values[result].shape, producer.locality);
+    }
+    // Row by row, as pictures lie in files. The grid has the width first.
+    const Shape counts(scheduled.grid.rbegin(), scheduled.grid.rend());
+    for_each_index(counts, [&](const Shape& index, int64_t /*position*/) {
+      if (controls_.progress) controls_.progress(std::min(done_ / work_, 1.0));
+      scheduled.compiled->regions().move_to(scheduled.grid, {index.rbegin(), index.rend()});
+      run_tile(*scheduled.compiled, controls_.memory.data() + scheduled.offset, accumulators);
+      done_ += scheduled.work;
+    });
+    for (auto& [value, accumulator] : accumulators)
+      stores_.at(value).write(Shape(model_.values[value].shape.size()), std::move(accumulator).result());
+  }
+
+  void run_tile(CompiledPart& compiled, std::byte* memory, std::map<ValueId, Accumulator>& accumulators) {
+    const Part& part = compiled.part();
+    const Regions& regions = compiled.regions();
+    std::vector<Tensor> sources;
+    for (const ValueId source : part.sources) {
+      const Box& box = regions.held(source);
+      Tensor& piece = sources.emplace_back(take_piece(source, box, memory));
+      if (!request_.is_used_in_place(source, box) && piece.size() > 0)
+        stores_.at(source).read(start_of(source, box), piece);
+    }
+    std::vector<Tensor> results;
+    results.reserve(part.results.size());
+    for (const ValueId result : part.results) results.push_back(take_piece(result, regions.share(result), memory));
+
+    compiled.bind();
+    compiled.run(sources, results, memory, controls_.should_stop);
+
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const ValueId result = part.results[i];
+      const Box& share = regions.share(result);
+      if (!regions.owns(result) || request_.is_used_in_place(result, share) || results[i].size() == 0) continue;
+      const auto accumulator = accumulators.find(result);
+      accumulator != accumulators.end() ? accumulator->second.add(share, results[i])
+                                        : stores_.at(result).write(start_of(result, share), results[i]);
+    }
+  }
+
+  /// Moves `memory` past what it takes.
+  Tensor take_piece(ValueId value, const Box& box, std::byte*& memory) const {
+    if (request_.is_used_in_place(value, box)) return std::get<Tensor>(arrays_.at(value));
+    Shape shape;
+    for (const int64_t axis : model_.values[value].stored_order) shape.push_back(box[axis].size());
+    std::byte* start = std::exchange(memory, memory + round_up(model_.bytes(value, box), block_alignment));
+    return Tensor::borrow(model_.dtype(value), std::move(shape), start);
+  }
+
+  Shape start_of(ValueId value, const Box& box) const {
+    Shape start;
+    for (const int64_t axis : model_.values[value].stored_order) start.push_back(box[axis].begin);
+    return start;
+  }
+
+  const ScheduleRequest& request_;
+  const SizedModel& model_;
+  Schedule& schedule_;
+  const std::map<ValueId, CallersArray>& arrays_;
+  const TileLoopControls& controls_;
+  std::optional<ScratchFile> scratch_;
+  std::map<ValueId, SlicedArray> stores_;
+  double work_ = 1;
+  double done_ = 0;
+};
+
+}  // namespace
+
+void run_tiles(const ScheduleRequest& request, Schedule& schedule, const std::map<ValueId, CallersArray>& arrays,
+               const TileLoopControls& controls) {
+  TileLoop(request, schedule, arrays, controls).run();
+}
+
+}  // namespace anysize::tiling
