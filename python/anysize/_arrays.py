@@ -11,6 +11,8 @@ from anysize import _gpu_arrays
 from anysize._core import DType, Error, ShapeError, view_dlpack
 
 Array: TypeAlias = NDArray[Any]
+# A range of each axis.
+Box: TypeAlias = tuple[slice, ...]
 # A NumPy array, in which a bfloat16 is its bits as uint16; or GPU memory that offers only DLPack.
 NativeArray: TypeAlias = tuple[str, DType, Any]
 
@@ -33,8 +35,8 @@ def native_input(name: str, value: object, stream: int | None = None) -> NativeA
     """Copies `value` only if it is strided, unaligned or in the other byte order. `stream` is None without a GPU."""
     if stream is not None and _gpu_arrays.is_on_gpu(value):
         return name, *_gpu_arrays.view(f"input {name!r}", value, stream)
-    dtype, array = _view(f"input {name!r}", value)
-    if not _is_dense(array):
+    dtype, array = host_view(f"input {name!r}", value)
+    if not is_dense(array):
         array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
     return name, dtype, array
 
@@ -42,10 +44,10 @@ def native_input(name: str, value: object, stream: int | None = None) -> NativeA
 def native_buffer(name: str, value: object, stream: int | None = None) -> NativeArray:
     if stream is not None and _gpu_arrays.is_on_gpu(value):
         return name, *_gpu_arrays.view(f"out[{name!r}]", value, stream)
-    dtype, array = _view(f"out[{name!r}]", value)
+    dtype, array = host_view(f"out[{name!r}]", value)
     if not array.flags.writeable:
         raise ValueError(f"out[{name!r}] is read-only")
-    if not _is_dense(array):
+    if not is_dense(array):
         raise ValueError(f"out[{name!r}] must be C-contiguous, aligned and in native byte order, as np.empty makes it")
     return name, dtype, array
 
@@ -56,31 +58,42 @@ def from_native(dtype: DType, array: Any, stream: int = 0) -> Any:
     return array.view(numpy_type(dtype)) if dtype is DType.bfloat16 else array
 
 
-def _is_dense(array: Array) -> bool:
+def is_dense(array: Array) -> bool:
     flags = array.flags
     return flags.c_contiguous and flags.aligned and array.dtype.isnative
 
 
-def _view(what: str, value: object) -> tuple[DType, Array]:
+def is_sliceable(value: object, method: str = "__getitem__") -> bool:
+    """Whether it is an array that can be reached by slicing alone."""
+    is_in_memory = isinstance(value, np.generic) or hasattr(value, "__dlpack__")
+    return not is_in_memory and all(hasattr(value, name) for name in ("shape", "dtype", method))
+
+
+def engine_type(what: str, dtype: np.dtype[Any]) -> DType:
+    if dtype.kind == "V" and dtype.name == "bfloat16":
+        return DType.bfloat16
+    found = _ENGINE_TYPES.get(dtype if dtype.isnative else dtype.newbyteorder("="))
+    if found is None:
+        raise ShapeError(f"{what} has type {dtype}; a model takes real numbers or booleans")
+    return found
+
+
+def host_view(what: str, value: object) -> tuple[DType, Array]:
     if isinstance(value, np.ndarray | np.generic):
-        array = np.asarray(value)
-        is_bfloat16 = array.dtype.kind == "V" and array.dtype.name == "bfloat16"
+        array, is_bfloat16 = np.asarray(value), False
     else:
         array, is_bfloat16 = _view_foreign(what, value)
-    if is_bfloat16:
-        return DType.bfloat16, array.view(np.uint16)
-    dtype = _ENGINE_TYPES.get(array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="))
-    if dtype is None:
-        raise ShapeError(f"{what} has type {array.dtype}; a model takes real numbers or booleans")
-    return dtype, array
+    dtype = DType.bfloat16 if is_bfloat16 else engine_type(what, array.dtype)
+    return dtype, array.view(np.uint16) if dtype is DType.bfloat16 else array
 
 
 def _view_foreign(what: str, value: Any) -> tuple[Array, bool]:
     kind = type(value).__name__
     if not hasattr(value, "__dlpack__"):
+        hint = "; with tiled=True, `run` also takes arrays that can be sliced" if is_sliceable(value) else ""
         raise TypeError(
             f"{what} is of type {kind}; it must be a NumPy array, such as np.asarray(value, dtype=np.float32), "
-            "or a tensor that supports DLPack"
+            f"or a tensor that supports DLPack{hint}"
         )
     if value.__dlpack_device__()[0] not in _DLPACK_HOST:
         raise TypeError(f"{what} is a {kind} on another device than the engine; move it to the CPU")

@@ -29,8 +29,13 @@ class DType(enum.Enum):
     uint64 = 13
     bfloat16 = 16
 
+class Piece:
+    def __getitem__(self, index: object, /) -> NDArray[Any]: ...
+    def __setitem__(self, index: object, values: NDArray[Any], /) -> None: ...
+
 _Shape: TypeAlias = Sequence[int]
 _NamedArray: TypeAlias = tuple[str, DType, Any]
+_NamedSliced: TypeAlias = tuple[str, DType, _Shape, Callable[[_Shape, _Shape, Piece], None]]
 _Described: TypeAlias = tuple[str, DType, list[int | str]]
 
 def view_dlpack(array: object) -> tuple[NDArray[Any], bool]: ...
@@ -73,7 +78,15 @@ class Engine:
         self, inputs: Sequence[_NamedArray], runs: int, /
     ) -> list[list[tuple[str, list[int], list[int], float]]]: ...
     def run(
-        self, inputs: Sequence[_NamedArray], outputs: Sequence[str], out: Sequence[_NamedArray], stream: int, /
+        self,
+        inputs: Sequence[_NamedArray],
+        outputs: Sequence[str],
+        out: Sequence[_NamedArray],
+        stream: int,
+        sliced_inputs: Sequence[_NamedSliced],
+        sliced_out: Sequence[_NamedSliced],
+        progress: Callable[[float], object] | None,
+        /,
     ) -> list[_NamedArray]: ...
 
 class ManyRun:

@@ -24,8 +24,10 @@ from anysize._arguments import (
 )
 from anysize._arrays import Array, NativeArray, from_native, native_buffer, native_input, numpy_type
 from anysize._options import OPTIONS, checked, takes_options
+from anysize._overlaps import refuse_overlaps
 from anysize._pictures import Placement, as_pixels, shape_of_picture
 from anysize._run_many import Results
+from anysize._sliced_arrays import take_sliced_inputs, take_sliced_outputs, with_numpy_views
 
 _LARGEST_HANDLE = 2**64 - 1
 
@@ -49,6 +51,7 @@ class Engine:
         self._threads_asked = threads_asked
         self._options = native.options()
         self._is_on_cpu = self._options["device"] == "cpu"
+        self._is_tiled = bool(self._options["tiled"])
         self._takes_pictures = self._options["fit"] is not None
         self._inputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.inputs()]
         self._outputs = [TensorInfo(name, numpy_type(dtype), tuple(shape)) for name, dtype, shape in native.outputs()]
@@ -107,8 +110,12 @@ class Engine:
         out: Mapping[str, Any] | None = None,
         *,
         stream: int = 0,
+        progress: Callable[[float], object] | None = None,
     ) -> dict[str, Array]:
         """Runs the model and returns its outputs by name. Other threads run meanwhile.
+
+        With `tiled=True`, each input and each of `out` may be anything with `shape`, `dtype` and slicing, such as a
+        memory map or a Zarr or HDF5 array. It is read or written a piece at a time, and is itself among the results.
 
         Args:
             inputs: NumPy arrays or DLPack tensors by name, or just the array for a model with one input.
@@ -117,23 +124,30 @@ class Engine:
             out: Arrays to write some of the outputs into. Each must have its output's type and shape.
             stream: The handle of the CUDA stream for tensors on a GPU; by default the default stream. If an input is
                 there, so are the outputs, as objects for `from_dlpack`, and the run does not wait for them.
+            progress: Told what share of a run in pieces is done, from 0 to 1. What it raises ends the run.
         """
         stream = as_count("stream", stream, _LARGEST_HANDLE)
         gpu_stream = None if self._is_on_cpu else stream
-        arrays = self._native_inputs(inputs, stream)
-        if out is None:
-            out = {}
-        elif not isinstance(out, Mapping):
-            raise TypeError(f"out must be a dict from an output's name to an array, not {type(out).__name__}")
-        buffers = [native_buffer(expect("a name in out", name, str), value, gpu_stream) for name, value in out.items()]
+        if progress is not None and not callable(progress):
+            raise TypeError(f"progress must be a function of the share that is done, not {type(progress).__name__}")
+        given, targets = self._arrays_in(inputs), _buffers_in(out)
+        kept, sliced_inputs, sliced_out = {}, [], []
+        if self._is_tiled:
+            given, targets = with_numpy_views("input {!r}", given), with_numpy_views("out[{!r}]", targets)
+            refuse_overlaps(given, targets)
+            kept = dict(targets)
+            sliced_inputs, sliced_out = take_sliced_inputs(given), take_sliced_outputs(targets)
+        arrays = [native_input(name, value, gpu_stream) for name, value in given.items()]
+        buffers = [native_buffer(name, value, gpu_stream) for name, value in targets.items()]
         if buffers:
             arrays = _apart_from(buffers, arrays)
 
-        results = self._native.run(arrays, _output_names(outputs), buffers, stream)
+        results = self._native.run(arrays, _output_names(outputs), buffers, stream, sliced_inputs, sliced_out, progress)
         self._protect(inputs, stream)
-        self._protect(out, stream)
+        self._protect(targets, stream)
         # Our view of the caller's buffer keeps it alive, which the engine's does not.
-        kept = {n: out[n] if isinstance(out[n], np.ndarray) else from_native(t, a, stream) for n, t, a in buffers}
+        for name, dtype, buffer in buffers:
+            kept[name] = targets[name] if isinstance(targets[name], np.ndarray) else from_native(dtype, buffer, stream)
         return {name: kept[name] if name in kept else from_native(t, array, stream) for name, t, array in results}
 
     @overload
@@ -224,11 +238,13 @@ class Engine:
             raise _core.ShapeError(f"the model has the inputs {names}; give a dict from each name to its {kind}")
         return [(self._inputs[0].name, values)]
 
-    def _native_inputs(self, inputs: object, stream: int = 0) -> list[NativeArray]:
+    def _arrays_in(self, inputs: object) -> dict[str, Any]:
         given = self._by_name(inputs, "array")
-        if self._takes_pictures:
-            given = [(name, as_pixels(value)) for name, value in given]
-        return [native_input(name, value, None if self._is_on_cpu else stream) for name, value in given]
+        return {name: as_pixels(value) for name, value in given} if self._takes_pictures else dict(given)
+
+    def _native_inputs(self, inputs: object) -> list[NativeArray]:
+        gpu_stream = None if self._is_on_cpu else 0
+        return [native_input(name, value, gpu_stream) for name, value in self._arrays_in(inputs).items()]
 
     def _protect(self, arrays: object, stream: int = 0) -> None:
         """Keeps the memory of those that are on the GPU from being reused while a run that was queued reads it."""
@@ -272,6 +288,14 @@ def _output_names(outputs: object) -> list[str]:
     if not (names := as_names("outputs", outputs)):
         raise ValueError("outputs is empty; leave it out to get them all")
     return names
+
+
+def _buffers_in(out: object) -> dict[str, Any]:
+    if out is None:
+        return {}
+    if not isinstance(out, Mapping):
+        raise TypeError(f"out must be a dict from an output's name to an array, not {type(out).__name__}")
+    return {expect("a name in out", name, str): value for name, value in out.items()}
 
 
 def _apart_from(buffers: list[NativeArray], inputs: list[NativeArray]) -> list[NativeArray]:

@@ -1,6 +1,7 @@
 """The options of `load`, which come from the library's table."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ _TYPES: list[tuple[str, _Check]] = [
     ("Sequence[str]", as_names),
     ("Profile | Sequence[Profile]", lambda _, value: as_profiles(value)),
 ]
+_FOLDERS = ("external_data", "scratch")
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ def checked(given: Mapping[str, Any]) -> dict[str, Any]:
     for key in given:
         if key not in OPTIONS:
             raise TypeError(f"load() got an unexpected keyword argument {key!r}; it takes {', '.join(OPTIONS)}")
-    return {key: OPTIONS[key].check(key, value) for key, value in given.items() if value is not None}
+    folders = {key: os.fspath(given[key]) for key in _FOLDERS if isinstance(given.get(key), os.PathLike)}
+    return {key: OPTIONS[key].check(key, value) for key, value in {**given, **folders}.items() if value is not None}
 
 
 def takes_options(function: _Function) -> _Function:

@@ -107,7 +107,7 @@ Named<Tensor> borrow_all(const NamedArrays& arrays) {
 nb::list to_arrays(const Named<Tensor>& tensors) {
   nb::list arrays;
   for (const auto& [name, tensor] : tensors) {
-    arrays.append(nb::make_tuple(to_str(name), tensor.dtype(), to_array(tensor)));
+    arrays.append(nb::make_tuple(to_str(name), tensor.dtype(), tensor ? to_array(tensor) : nb::none()));
   }
   return arrays;
 }

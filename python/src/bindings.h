@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "anysize/options.h"
+#include "anysize/sliced_array.h"
 #include "anysize/tensor.h"
 
 namespace anysize::python {
@@ -24,8 +25,13 @@ nb::object to_array(const Tensor& tensor);
 
 using NamedArrays = std::vector<std::tuple<std::string, DType, DenseArray>>;
 Named<Tensor> borrow_all(const NamedArrays& arrays);
-/// A tuple of name, type and array for each.
+/// A tuple of name, type and array for each. A tensor that converts to false has None.
 nb::list to_arrays(const Named<Tensor>& tensors);
+
+/// The function of each is `function(start, shape, piece)`, which fills an input's piece or stores an output's.
+using NamedSliced = std::vector<std::tuple<std::string, DType, Shape, nb::callable>>;
+/// `arrays` must outlive the results, which may be copied and called without the GIL.
+Named<SlicedArray> borrow_sliced(const NamedSliced& arrays);
 
 /// A str, also from a name in a model that is not UTF-8.
 nb::object to_str(std::string_view text);
@@ -42,5 +48,6 @@ void bind_engine(nb::module_& module);
 void bind_model_info(nb::module_& module);
 void bind_options(nb::module_& module);
 void bind_run_many(nb::module_& module);
+void bind_sliced_arrays(nb::module_& module);
 
 }  // namespace anysize::python

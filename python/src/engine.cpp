@@ -48,10 +48,19 @@ nb::dict metadata(const Engine& engine) {
 }
 
 nb::list run(const Engine& engine, const NamedArrays& inputs, std::vector<std::string> outputs, const NamedArrays& out,
-             std::uintptr_t stream) {
+             std::uintptr_t stream, const NamedSliced& sliced_inputs, const NamedSliced& sliced_out,
+             nb::handle progress) {
   const Named<Tensor> tensors = borrow_all(inputs);
   SignalWatch signals;
-  const RunOptions options{std::move(outputs), borrow_all(out), reinterpret_cast<void*>(stream), std::ref(signals)};
+  RunOptions options{
+      std::move(outputs),           borrow_all(out),          reinterpret_cast<void*>(stream), std::ref(signals),
+      borrow_sliced(sliced_inputs), borrow_sliced(sliced_out)};
+  if (!progress.is_none()) {
+    options.progress = [progress](double done) {
+      const nb::gil_scoped_acquire held;
+      progress(done);
+    };
+  }
   Named<Tensor> results;
   try {
     const nb::gil_scoped_release released;
@@ -126,7 +135,7 @@ void bind_engine(nb::module_& module) {
       .def("placement", placement)
       .def("fit", fit)
       .def("time_gemms", time_gemms)
-      .def("run", run);
+      .def("run", run, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace anysize::python

@@ -77,6 +77,7 @@ NB_MODULE(_core, module) {
   module.def("printable", [](std::string_view text) { return to_str(anysize::printable(text)); });
   bind_errors(module);
   bind_arrays(module);
+  bind_sliced_arrays(module);
   bind_options(module);
   bind_model_info(module);
   bind_engine(module);
