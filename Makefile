@@ -1,10 +1,10 @@
 # Each target first installs what it lacks: system packages (through sudo), and Python packages into .venv.
 #
 #   make            build the library, the command and the Python package; `. .venv/bin/activate` gives the last two
-#   make demo       a fixed-size model fails, is checked and repaired, and runs pictures of three sizes
+#   make demo       a fixed-size model fails, is checked and repaired, and runs pictures of three sizes, whole and tiled
 #   make cuda       also the GPU kernels and their tests; `make` builds the kernels where there are nvcc and a GPU
 #   make test       the tests that need no PyTorch
-#   make test-full  those, and the tests that need PyTorch, Ray, Chromium or pip
+#   make test-full  those, and the tests that need PyTorch, Ray, Zarr, HDF5, Chromium or pip
 #   make test-cuda  the GPU back end, on an emulated card
 #   make test-hub   tests on models downloaded from a model hub
 #   make sanitize   the C++ tests under ASan and UBSan, and the executor under TSan

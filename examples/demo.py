@@ -1,4 +1,5 @@
 """demo.py FOLDER: a model that was exported at one size fails at another, is checked and repaired, and runs on three.
+The largest then runs again in tiles.
 
 The network finds edges at two scales. Like a U-Net, it grows its coarse branch back to the size of the fine one.
 """
@@ -82,9 +83,16 @@ def main(folder: Path) -> None:
     step(folder, "unfreeze mends it.", "anysize unfreeze fixed.onnx -o dynamic.onnx")
     step(folder, "One engine takes every size.", "anysize build dynamic.onnx -o edges.engine")
     step(folder, "It runs three pictures, and draws the results.", "anysize run edges.engine pictures -o out --png")
+    step(
+        folder,
+        "With little memory, it runs the large one in tiles.",
+        "anysize run edges.engine pictures/large.png -o tiled --tiled --memory-limit 32M",
+    )
 
     sketches = [sketch(np.load(folder / f"out/{name}.npz")["edges"][0, 0]) for name in SIZES]
     print(*("   ".join(row) for row in zip(*sketches, strict=True)), sep="\n")
+    whole, tiled = (np.load(folder / name / "large.npz")["edges"] for name in ("out", "tiled"))
+    print(f"The tiled result differs from the whole one by {np.abs(tiled - whole).max():.1g} at most.")
     print(f"The models, the drawings and report.html are in {folder}.")
 
 

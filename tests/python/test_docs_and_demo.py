@@ -16,7 +16,8 @@ from tests.support.models import pyramid, save, small_net
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/onnxruntime.md", "docs/check.md", "docs/unfreeze.md"]
+    "page",
+    ["README.md", "docs/python.md", "docs/onnxruntime.md", "docs/check.md", "docs/unfreeze.md", "docs/tiling.md"],
 )
 def test_the_python_examples_run(page, tmp_path):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
@@ -37,6 +38,7 @@ def test_the_demo_tells_its_story_in_a_screenful(tmp_path):
     story = run_python(ROOT / "examples/demo.py", ".", env={"PATH": path}, cwd=tmp_path).stdout
     assert re.search("(?s)cannot take.*warning: Resize.*proved  Resize.*1x1x1080x1920", story)
     assert len(story.splitlines()) <= 56 and max(map(len, story.splitlines())) <= 120
+    assert float(re.search(r"(?s)--tiled.*differs from the whole one by (\S+)", story)[1]) < 1e-5
     # The same network, as it would have been exported at the picture's own size.
     oracle = OnnxRuntime(runpy.run_path(ROOT / "examples/demo.py")["edge_network"](333, 517))
     with np.load(tmp_path / "out/odd.npz") as outputs, Image.open(tmp_path / "pictures/odd.png") as picture:

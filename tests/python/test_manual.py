@@ -73,3 +73,8 @@ try { anysize::Engine::load(content); } catch (const anysize::Error& error) { st
 """
     code = "".join(code for _, code in examples("cpp.md", "cpp"))
     assert "Give a model's content as std::as_bytes" in run_cpp(code + mistake, folder).stdout
+
+
+def test_the_cpp_example_of_a_tiled_run_runs(folder):
+    ((_, code),) = examples("tiling.md", "cpp")
+    assert run_cpp(code, folder).stdout.endswith("100%")
