@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/warnings.h"
 #include "check/page.h"
+#include "check/reach.h"
 #include "check/tensorrt.h"
 #include "cpu/backend.h"
 #include "runtime/compiled_model.h"
@@ -19,6 +20,7 @@ namespace {
 
 // Of one kind, in the report for a person.
 constexpr int most_findings_shown = 8;
+constexpr std::size_t most_global_nodes_shown = 2;
 
 std::string indented(std::string text, std::string_view margin) {
   for (auto at = text.find('\n'); at != std::string::npos; at = text.find('\n', at + 1)) text.insert(at + 1, margin);
@@ -65,6 +67,23 @@ class Reporter {
     if (!sizes.joint_rules().empty()) text_ += "  and together:\n";
     add_rules(sizes.joint_rules());
     json_["joint_rules"] = to_json(sizes.joint_rules());
+  }
+
+  void add_reach(Reach reach) {
+    json_["whole_picture_nodes"] = reach.global_nodes;
+    if (!reach.outputs.empty() || !reach.global_nodes.empty()) text_ += "\nreach, for tiles\n";
+    for (const auto& [name, sides] : reach.outputs) {
+      text_ += fmt::format("  {}: {}\n", name, in_words(sides));
+      for (const auto& pixels : sides) json_["reach"][name].push_back(pixels ? Json(*pixels) : Json());
+    }
+    std::vector<std::string>& nodes = reach.global_nodes;
+    if (const std::size_t count = nodes.size(); count > most_global_nodes_shown + 1) {
+      nodes.resize(most_global_nodes_shown);
+      nodes.push_back(fmt::format("{} more", count - most_global_nodes_shown));
+    }
+    if (!nodes.empty())
+      text_ +=
+          fmt::format("  {}the whole picture, through {}\n", reach.outputs.empty() ? "" : "and ", join_in_words(nodes));
   }
 
   void add_run(const Graph& graph, const Analysis& analysis, const std::vector<Shape>& shapes, std::size_t memory) {
@@ -167,7 +186,7 @@ class Reporter {
   Json graph_;
   Json json_ = {{"inputs", Json::array()},      {"outputs", Json::array()}, {"sizes", Json::array()},
                 {"joint_rules", Json::array()}, {"at_shape", nullptr},      {"warnings", Json::array()},
-                {"errors", Json::array()}};
+                {"errors", Json::array()},      {"reach", Json::object()},  {"whole_picture_nodes", Json::array()}};
 };
 
 /// In the model's order. An input whose size is fixed need not be given.
@@ -229,6 +248,7 @@ void examine(const onnx::ModelProto& proto, Match match, const std::string& file
     report.errors.push_back({.kind = "model", .message = "no input size was found that meets all of these rules"});
 
   const Examined model{subject, analysis, pool, sizes, fmt::format("anysize unfreeze {} -o dynamic.onnx", file)};
+  reporter.add_reach(find_reach(model));
   if (options.html) reporter.add_graph(model, first_size_shown(model, options.shapes));
   report.warnings = size_warnings(model);
   if (tensorrt) {

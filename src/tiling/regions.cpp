@@ -117,8 +117,8 @@ void Regions::infer_inputs(int index) {
       if (part_.is_whole || access.kind == Access::Kind::whole) continue;
       // Only a node's first input widens its output, so the others see the final range.
       Range& computed = held_[node.outputs[0]][access.output_axis];
-      computed = access.widened(computed);
-      read = access.input_for(computed);
+      if (computed.size() > 0) computed = access.widened(computed);
+      read = computed.size() > 0 ? access.input_for(computed) : Range();
     }
     if (node.inputs[i] != absent) hold(node.inputs[i], reads_[index][i]);
   }
