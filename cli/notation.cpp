@@ -56,32 +56,6 @@ std::string lower_case(std::string text) {
   return text;
 }
 
-std::vector<double> parse_numbers(std::string_view text) {
-  std::vector<double> numbers;
-  for (const std::string_view part : split(text, ",")) {
-    const auto halves = split(trimmed(part), "/");
-    const auto above = parse_real(halves.front());
-    const auto below = halves.size() == 1 ? 1 : parse_real(halves.back());
-    if (!above || !below || *below == 0 || halves.size() > 2) {
-      fail<UsageError>("'{}' is not a list of numbers; write one like 0.485,0.456,0.406 or 1/255", text);
-    }
-    numbers.push_back(*above / *below);
-  }
-  return numbers;
-}
-
-std::size_t parse_bytes(std::string_view text) {
-  const size_t letters = std::min(text.find_first_not_of("0123456789."), text.size());
-  const auto number = parse_real(text.substr(0, letters));
-  const std::string unit = lower_case(std::string(trimmed(text.substr(letters))));
-  const size_t power = unit.empty() || unit == "b" ? 0 : std::string_view(" kmgt").find(unit[0]);
-  const bool is_unit =
-      power == 0 || (power <= 4 && (unit.size() == 1 || unit.substr(1) == "b" || unit.substr(1) == "ib"));
-  const double bytes = number && is_unit ? std::ldexp(*number, 10 * static_cast<int>(power)) : 0;
-  if (bytes < 1 || bytes > 0x1p62) fail<UsageError>("'{}' is not an amount of memory; write one like 512M or 2G", text);
-  return static_cast<size_t>(bytes);
-}
-
 Shape parse_shape(std::string_view text) {
   Shape shape;
   for (const std::string_view part : split(text, "x")) {
@@ -104,22 +78,6 @@ Named<Shape> parse_shapes(const std::vector<std::string>& flags, const std::vect
     shapes.emplace_back(name, parse_shape(text));
   }
   return shapes;
-}
-
-std::vector<Profile> parse_profiles(const std::vector<std::string>& flags) {
-  std::vector<Profile> profiles;
-  for (const std::string& flag : flags) {
-    const auto [name, text] = split_name(flag);
-    const auto shapes = split(text, ":");
-    if (name.empty() || shapes.size() != 3) {
-      fail<UsageError>("'{}' is not a profile; write one like input=1x3x64x64:1x3x480x640:4x3x1024x1024", flag);
-    }
-    size_t index = 0;
-    while (index < profiles.size() && profiles[index].contains(name)) ++index;
-    if (index == profiles.size()) profiles.emplace_back();
-    profiles[index][name] = {parse_shape(shapes[0]), parse_shape(shapes[1]), parse_shape(shapes[2])};
-  }
-  return profiles;
 }
 
 SideRange parse_sides(std::string_view text) {

@@ -17,20 +17,11 @@ std::string lower_case(std::string text);
 std::optional<std::int64_t> parse_length(std::string_view text);
 std::optional<double> parse_real(std::string_view text);
 
-/// "0.485,0.456,0.406", or "1/255"
-std::vector<double> parse_numbers(std::string_view text);
-
-/// "512M", "1.5GiB", or a number of bytes. The units are powers of 1024.
-std::size_t parse_bytes(std::string_view text);
-
 /// "1x3x480x640"
 Shape parse_shape(std::string_view text);
 
 /// Flags such as "input=1x3x480x640". The name may be left out for a model that has one input.
 Named<Shape> parse_shapes(const std::vector<std::string>& flags, const std::vector<std::string>& input_names);
-
-/// Flags such as "input=MIN:OPT:MAX". The nth range given for an input belongs to the nth profile.
-std::vector<Profile> parse_profiles(const std::vector<std::string>& flags);
 
 struct SideRange {
   std::int64_t low = 0;

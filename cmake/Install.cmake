@@ -1,4 +1,4 @@
-# What `cmake --install` gives C++ users. The layers are joined into one shared library, so that a program which
+# What `cmake --install` gives C and C++ users. The layers are joined into one shared library, so that a program which
 # calls find_package(anysize) needs none of our dependencies' headers.
 if(SKBUILD)
   return()
@@ -28,3 +28,8 @@ install(DIRECTORY include/anysize TYPE INCLUDE)
 install(EXPORT anysize NAMESPACE anysize:: FILE anysizeConfig.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(anysizeConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/anysizeConfigVersion.cmake DESTINATION ${package_folder})
+
+# The file finds the rest from its own place, so that the installed tree can be moved.
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR} OUTPUT_VARIABLE to_headers)
+configure_file(${CMAKE_CURRENT_LIST_DIR}/anysize.pc.in anysize.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/anysize.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -50,7 +50,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_instruction_set(neon HWY_NEON)
 endif()
 
-file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
+file(GLOB_RECURSE api_sources CONFIGURE_DEPENDS api/*.cpp)
 add_library(anysize STATIC ${api_sources})
 add_library(anysize::anysize ALIAS anysize)
 target_link_libraries(anysize PRIVATE anysize_cuda anysize_check anysize_image)

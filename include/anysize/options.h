@@ -105,5 +105,9 @@ std::span<const OptionInfo> option_table();
 std::optional<OptionValue> get_option(const Options& options, std::string_view key);
 void set_option(Options& options, std::string_view key, const OptionValue& value);
 
+/// Sets an option from the text that its flag takes, such as "512M", or from "true" or "false". An option that holds
+/// names or profiles gains one with each call. It throws as `set_option` does.
+void parse_option(Options& options, std::string_view key, std::string_view text);
+
 }  // namespace anysize
 #pragma GCC visibility pop

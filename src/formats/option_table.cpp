@@ -2,11 +2,13 @@
 // here, a field at the end of `Options`, and its use.
 #include "formats/option_table.h"
 
+#include <algorithm>
 #include <type_traits>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "formats/option_text.h"
 
 namespace anysize {
 namespace {
@@ -202,6 +204,12 @@ std::span<const OptionInfo> option_table() { return the_table().infos; }
 
 std::optional<OptionValue> get_option(const Options& options, std::string_view key) {
   return field_called(key).get(options);
+}
+
+void parse_option(Options& options, std::string_view key, std::string_view text) {
+  const std::optional<OptionValue> earlier = get_option(options, key);
+  const OptionInfo& option = *std::ranges::find(the_table().infos, key, &OptionInfo::key);
+  set_option(options, key, parse_option_value(option, text, earlier));
 }
 
 void set_option(Options& options, std::string_view key, const OptionValue& value) {

@@ -35,13 +35,13 @@ def test_the_shared_library_exports_just_what_the_public_headers_declare():
     headers = re.sub(r"//.*", "", "".join(file.read_text() for file in (ROOT / "include/anysize").iterdir()))
     words = set(re.findall(r"\w+", headers))
     assert [name for name in symbols if not set(re.findall(r"\w+", name)) <= words or "::State::" in name] == []
-    assert [name for name in symbols if not name.startswith("anysize::")] == []
+    assert [name for name in symbols if not name.startswith(("anysize::", "anysize_"))] == []
 
     functions = re.findall(
         r"^(?!template|using|constexpr|inline)\w[^(=\n]* (\w+)\((?:[^{};]|\{\})*\);", headers, re.MULTILINE
     )
     assert {"check", "unfreeze", "set_option", "read_picture"} <= set(functions)
-    assert {f"anysize::{name}" for name in [*functions, "Engine::load", "ShapeError"]} <= symbols
+    assert {*functions, "Engine::load", "ShapeError"} <= {name.removeprefix("anysize::") for name in symbols}
 
 
 def test_cmake_names_every_missing_package_at_once(tmp_path):
