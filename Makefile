@@ -3,10 +3,12 @@
 #   make            build the library, the command and the Python package; `. .venv/bin/activate` gives the last two
 #   make demo       a fixed-size model fails, is checked and repaired, and runs pictures of three sizes, whole and tiled
 #   make cuda       also the GPU kernels and their tests; `make` builds the kernels where there are nvcc and a GPU
+#   make provider   also the plugin for ONNX Runtime; ONNXRUNTIME_HEADERS=DIR spares fetching its headers
 #   make test       the tests that need no PyTorch
-#   make test-full  those, and the tests that need PyTorch, Ray, Zarr, HDF5, Chromium or pip
+#   make test-full  those, and the tests that need PyTorch, Ray, Triton, Zarr, HDF5, Chromium or pip
 #   make test-cuda  the GPU back end, on an emulated card
 #   make test-hub   tests on models downloaded from a model hub
+#   make test-load  Triton under eight clients for a minute
 #   make sanitize   the C++ tests under ASan and UBSan, and the executor under TSan
 #   make lint       clang-format, clang-tidy, ruff and mypy, and a check of #includes
 #   make wheel      a wheel in dist/, for other machines
@@ -17,27 +19,27 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 
-PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libcli11-dev libcsv-dev libfmt-dev libgtest-dev \
+PACKAGES := g++ cmake ninja-build ccache pkg-config python3-dev python3-venv libcli11-dev libcsv-dev libfmt-dev libgtest-dev \
   libhwy-dev libjpeg-dev libpng-dev libprotozero-dev librapidcheck-dev libtiff-dev libwebp-dev libxxhash-dev \
   libyaml-cpp-dev libzip-dev nlohmann-json3-dev
 BIN := $(CURDIR)/.venv/bin
 PYTEST := OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest -q -n $(JOBS) --dist worksteal
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
-CPP_FILES = $(shell find benchmarks cli examples include python src tests -name '*.h' -o -name '*.cpp' -o -name '*.cu*')
+CPP_FILES = $(shell find benchmarks cli examples include plugins python src tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu*')
 HAS_GPU := $(shell command -v nvcc >/dev/null && nvidia-smi -L 2>/dev/null | grep -m1 -o ^GPU)
 
 # A Python of 3.12 or later, on the PATH or among pyenv's.
 ABI3_PYTHON ?= $(shell for python in $(PYTHON) python3.12 python3.13 python3.14 $$HOME/.pyenv/versions/3.*/bin/python3; do \
   $$python -c 'import sys; sys.version_info < (3, 12) or print(sys.executable)' 2>/dev/null | grep . && break; done)
 
-.PHONY: all cpu kernels cuda packages lint-packages heavy-packages configure demo test test-full test-heavy test-cuda test-hub \
-  sanitize lint configure-lint includes tidy style bench wheel wheel-abi3 gpu-bundle clean
+.PHONY: all cpu kernels cuda provider provider-headers packages lint-packages heavy-packages configure demo test test-full test-heavy test-cuda test-hub \
+  test-load sanitize lint configure-lint includes tidy style bench wheel wheel-abi3 gpu-bundle clean
 .NOTPARALLEL:
 
 all: $(if $(HAS_GPU),kernels,cpu)
 
 cpu: configure
-	cmake --build build -j $(JOBS) --target anysize_cli anysize_shared _core fma_peak
+	cmake --build build -j $(JOBS) --target anysize_cli anysize_shared _core plugins fma_peak
 
 kernels: cpu .venv/has-cuda
 	cmake -S . -B build -DANYSIZE_CUDA=ON
@@ -45,6 +47,13 @@ kernels: cpu .venv/has-cuda
 
 cuda: kernels .venv/has-test
 	cmake --build build -j $(JOBS) --target anysize_tests emulated_driver
+
+provider: provider-headers all
+	@"$(BIN)/python" -c 'import anysize; print(anysize.provider.get_library_path())'
+
+# Where they cannot be had, this says so and succeeds, and the plugin is left out.
+provider-headers: .venv/has-build
+	@scripts/fetch-onnxruntime-headers .venv/onnxruntime-headers "$(ONNXRUNTIME_HEADERS)"
 
 demo: all .venv/has-demo
 	@PATH="$(BIN):$$PATH" python examples/demo.py build/demo
@@ -56,7 +65,8 @@ test: configure .venv/has-test
 
 test-full: test test-heavy
 
-test-heavy: heavy-packages all .venv/has-test-full .venv/has-test-clients
+test-heavy: heavy-packages provider-headers all .venv/has-test-full .venv/has-test-clients .venv/has-test-triton \
+  .venv/has-oldest-onnxruntime
 	$(PYTEST) $(wildcard tests/packaging tests/integration tests/architectures tests/torch)
 
 test-cuda: cuda
@@ -66,8 +76,12 @@ test-cuda: cuda
 test-hub: all .venv/has-test-full .venv/has-test-hub
 	$(PYTEST) tests/hub
 
+test-load: all .venv/has-test-full .venv/has-test-triton
+	ANYSIZE_LOAD_SECONDS=60 "$(BIN)/python" -m pytest -qs tests/integration/test_triton.py -k eight_clients
+
 sanitize: packages
-	cmake -S . -B build-sanitize -G Ninja -DANYSIZE_SANITIZE=ON -DANYSIZE_TESTS=ON -DANYSIZE_CLI=OFF -DANYSIZE_BENCHMARKS=OFF
+	cmake -S . -B build-sanitize -G Ninja -DANYSIZE_SANITIZE=ON -DANYSIZE_TESTS=ON -DANYSIZE_CLI=OFF -DANYSIZE_BENCHMARKS=OFF \
+	  -DANYSIZE_PLUGINS=OFF
 	cmake --build build-sanitize -j $(JOBS)
 	$(CTEST) build-sanitize
 	JOBS=$(JOBS) tests/fuzz/run executor
@@ -91,13 +105,13 @@ includes: configure-lint
 tidy: lint-packages configure-lint
 	"$(BIN)/python" scripts/tidy.py build-lint $(JOBS)
 
-bench: all .venv/has-test-full .venv/has-test-hub .venv/has-test-clients .venv/has-bench .venv/has-openvino
+bench: provider-headers all .venv/has-test-triton .venv/has-test-full .venv/has-test-hub .venv/has-test-clients .venv/has-bench .venv/has-openvino
 	"$(BIN)/python" -m benchmarks.compare $(ARGS)
 
-wheel: .venv/has-wheel $(if $(HAS_GPU),kernels)
+wheel: .venv/has-wheel provider-headers $(if $(HAS_GPU),kernels)
 	$(call build_wheel,"$(BIN)/python",build-wheel,$(HAS_GPU))
 
-wheel-abi3: .venv/has-wheel .venv-abi3/has-build kernels
+wheel-abi3: .venv/has-wheel provider-headers .venv-abi3/has-build kernels
 	$(call build_wheel,.venv-abi3/bin/python,build-wheel-abi3,with-kernels)
 
 # The archive brings its own pytest, since the machine may have none.
@@ -146,8 +160,13 @@ configure: .venv/configured build/build.ninja
 	$(call install,test test-full)
 
 # pyproject.toml says why these come without their requirements.
-.venv/has-cuda .venv/has-openvino .venv/has-test-clients: .venv/has-%: .venv/has-build
+.venv/has-cuda .venv/has-openvino .venv/has-test-clients .venv/has-test-triton: .venv/has-%: .venv/has-build
 	$(call install,$*,--no-deps)
+
+.venv/has-oldest-onnxruntime: .venv/has-build
+	"$(BIN)/python" scripts/requirements.py oldest-onnxruntime | grep ^onnxruntime > $@.txt
+	"$(BIN)/python" -m pip install --quiet --no-compile --no-deps --upgrade --target .venv/oldest-onnxruntime -r $@.txt
+	@mv $@.txt $@
 
 .venv/has-%: .venv/has-build
 	$(call install,$*)

@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks import ROOT
+
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 Run: TypeAlias = Callable[[Arrays], list[NDArray[Any]]]
 
@@ -31,6 +33,12 @@ def load_onnxruntime(ort: Any, model: Path, threads: int) -> Run:
     options.enable_mem_pattern = False
     session = ort.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
     return lambda inputs: list(session.run(None, inputs))
+
+
+def load_plugin(ort: Any, model: Path, threads: int) -> Run:
+    """ONNX Runtime with anysize as its first provider."""
+    importlib.import_module("anysize.provider").install()
+    return load_onnxruntime(ort, model, threads)
 
 
 def load_openvino(openvino: Any, model: Path, threads: int) -> Run:
@@ -75,9 +83,12 @@ def load_ncnn(ncnn: Any, model: Path, threads: int) -> Run:
 
 
 LOADERS = {"anysize": load_anysize, "onnxruntime": load_onnxruntime, "openvino": load_openvino, "ncnn": load_ncnn}
+LOADERS |= {"plugin": load_plugin, "plugin-1.24": load_plugin}
 
 
 def import_library(name: str) -> Any:
     # OpenVINO goes on without its model converter, which would send usage statistics.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
-    return importlib.import_module(name)
+    if name == "plugin-1.24":
+        sys.path.insert(0, str(ROOT / ".venv/oldest-onnxruntime"))
+    return importlib.import_module("onnxruntime" if name.startswith("plugin") else name)

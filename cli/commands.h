@@ -35,6 +35,15 @@ struct BuildFlags {
 
 int build(const BuildFlags& flags);
 
+struct TritonFlags {
+  ModelFlags model;
+  std::string repository;
+  std::string name;
+  int max_batch_size = 32;
+};
+
+int triton(const TritonFlags& flags);
+
 struct RunFlags {
   ModelFlags model;
   std::vector<std::string> files;

@@ -157,6 +157,20 @@ void add_bench(CLI::App& app, int& exit_code) {
   add_model_flags(*command, flags->model);
 }
 
+void add_triton(CLI::App& app, int& exit_code) {
+  const auto [command, flags] =
+      add_command(app, "triton", "Write a model repository for Triton Inference Server", triton, exit_code);
+  add_examples(*command, {"triton model.onnx -o models/", "triton yolo.onnx -o models/ --fit letterbox:640,fill:114"});
+  command->add_option("-o,--output", flags->repository, "The repository, which may hold other models")
+      ->type_name("DIR")
+      ->required();
+  command->add_option("--name", flags->name, "The model's name there (default: that of its file)")->type_name("NAME");
+  command->add_option("--max-batch-size", flags->max_batch_size, "Pictures in one batch, or 0 for none (default: 32)")
+      ->check(CLI::Range(0, 1'000'000).description(""))
+      ->type_name("N");
+  add_model_flags(*command, flags->model);
+}
+
 void expect_a_command(const CLI::App& app, std::string_view word) {
   std::vector<std::string> names;
   for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
@@ -202,6 +216,7 @@ int parse_and_run(int argc, char** argv) {
   add_build(app, exit_code);
   add_run(app, exit_code);
   add_bench(app, exit_code);
+  add_triton(app, exit_code);
   app.add_subcommand("trtexec", "Build and time a model, with the flags of TensorRT's trtexec");
   add_examples(app, {"check model.onnx", "unfreeze model.onnx -o dynamic.onnx",
                      "run dynamic.onnx photos/ -o out/ --png", "run --help"});

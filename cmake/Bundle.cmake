@@ -1,8 +1,15 @@
-# Run when a wheel is installed into its staging folder. Copies in the libraries that its binaries need, with their
-# licences, but for those that every Linux system has.
-set(package ${CMAKE_INSTALL_PREFIX}/anysize)
-file(GLOB modules ${package}/*.so)
-file(GLOB command ${package}/anysize)
+# Run on one `plugin`, and when a wheel is installed into its staging folder. Copies in the libraries that the
+# binaries there need, with their licences, but for those that every Linux system has.
+if(DEFINED plugin)
+  cmake_path(GET plugin PARENT_PATH package)
+  set(modules ${plugin})
+  # It would find the earlier copies before the system's.
+  file(REMOVE_RECURSE ${package}/lib)
+else()
+  set(package ${CMAKE_INSTALL_PREFIX}/anysize)
+  file(GLOB modules ${package}/*.so)
+  file(GLOB command ${package}/anysize)
+endif()
 file(GET_RUNTIME_DEPENDENCIES
   MODULES ${modules} ${command}
   RESOLVED_DEPENDENCIES_VAR libraries

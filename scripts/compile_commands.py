@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDERS = ("benchmarks", "cli", "python", "src", "tests")
+FOLDERS = ("benchmarks", "cli", "plugins", "python", "src", "tests")
 
 
 def commands_in(build: Path) -> dict[str, tuple[str, ...]]:

@@ -202,6 +202,9 @@ class Context {
 ModelInfo read_model_info(const std::string& path);
 ModelInfo read_model_info(std::span<const std::byte> bytes);
 
+/// Whether anysize has an operator, named with its domain unless that is ONNX's own: "Conv", "com.microsoft.Gelu".
+bool has_operator(std::string_view name);
+
 /// How many GPUs `device = "cuda:N"` can name. 0 where there is none, no driver, or no CUDA library of ours.
 int usable_gpus();
 

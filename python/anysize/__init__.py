@@ -76,7 +76,7 @@ __all__ = [
 ]
 
 # Few programs need these, and three of them import ONNX, Ray and PyTorch.
-_IMPORTED_ON_FIRST_USE = ("backend", "capi", "ray", "torch")
+_IMPORTED_ON_FIRST_USE = ("backend", "capi", "provider", "ray", "torch")
 
 
 def __getattr__(name: str) -> ModuleType:

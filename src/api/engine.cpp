@@ -5,6 +5,7 @@
 #include "base/indexing.h"
 #include "base/warnings.h"
 #include "onnx/proto.h"
+#include "ops/table.h"
 
 namespace anysize {
 namespace {
@@ -120,6 +121,8 @@ std::vector<StepTiming> Context::time_steps(const Named<Tensor>& inputs) {
   state_->execution.run(tensors, {}, record, {.fitted = fitted});
   return timings;
 }
+
+bool has_operator(std::string_view name) { return name == "Constant" || find_op(name) != nullptr; }
 
 std::string_view version() { return ANYSIZE_VERSION; }
 

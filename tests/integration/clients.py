@@ -1,12 +1,14 @@
 """Runs three libraries that were written for onnxruntime, unedited, on the models that test_clients.py made.
 
-    python clients.py FOLDER
+    python clients.py FOLDER RUNTIME...
 
-For each runtime, it pickles what each gave, or the class of what it raised, to FOLDER/RUNTIME.pickle.
+For each runtime (anysize, onnxruntime or plugin), it pickles what each gave, or the class of what it raised, to
+FOLDER/RUNTIME.pickle.
 """
 
 import importlib
 import multiprocessing
+import os
 import pickle
 import sys
 from pathlib import Path
@@ -55,7 +57,11 @@ def outcome(client, *arguments):
 
 
 def run_all(runtime, folder):
-    sys.modules["onnxruntime"] = importlib.import_module(runtime)
+    if runtime == "plugin":
+        os.environ["ANYSIZE_DUMP"] = str(folder / "plans")
+        importlib.import_module("anysize.provider").install()
+    else:
+        sys.modules["onnxruntime"] = importlib.import_module(runtime)
     picture = np.array(Image.open(folder / "picture.png"))
     sound = {onnxtr: ["mask", "mask_of_one"], rembg: ["small_mask"], ultralytics: ["boxes", "boxes_fixed"]}
     results = {
@@ -72,7 +78,7 @@ if __name__ == "__main__":
         importlib.import_module(shared)
     sys.modules.update({name: mock.MagicMock() for name in UNUSED.split()})
     assert "onnxruntime" not in sys.modules
-    for runtime in ["anysize", "onnxruntime"]:
+    for runtime in sys.argv[2:]:
         process = multiprocessing.get_context("fork").Process(target=run_all, args=(runtime, Path(sys.argv[1])))
         process.start()
         process.join()

@@ -1,4 +1,4 @@
-"""OnnxTR, rembg and Ultralytics give the same results through anysize, and fail in the same ways."""
+"""OnnxTR, rembg and Ultralytics give the same results through anysize or its plugin, and fail in the same ways."""
 
 import pickle
 from pathlib import Path
@@ -11,6 +11,7 @@ from tests.support.command import run_python
 from tests.support.matching import assert_matches
 from tests.support.models import make_model, node, random, save
 from tests.support.offline import offline
+from tests.support.provider import is_built
 
 
 def mask(batch="batch_size", channels=3, side=1024):
@@ -59,16 +60,14 @@ def make_files(folder):
     (folder / "cut.onnx").write_bytes((folder / "boxes.onnx").read_bytes()[:5000])
 
 
-def run_clients(folder):
+def run_clients(folder, runtimes):
     environment = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(folder)}
     environment |= {"U2NET_HOME": str(folder), "ORT_DISABLE_TELEMETRY": "1"}
-    run_python(Path(__file__).with_name("clients.py"), folder, env=environment, prefix=offline(), cwd=folder)
-    return [pickle.loads((folder / f"{runtime}.pickle").read_bytes()) for runtime in ["anysize", "onnxruntime"]]
+    run_python(Path(__file__).with_name("clients.py"), folder, *runtimes, env=environment, prefix=offline(), cwd=folder)
+    return [pickle.loads((folder / f"{runtime}.pickle").read_bytes()) for runtime in runtimes]
 
 
-def test_each_library_runs_unedited(tmp_path):
-    make_files(tmp_path)
-    got, want = run_clients(tmp_path)
+def assert_alike(got, want):
     failures = [{case: kind for case, kind in each.items() if isinstance(kind, str)} for each in (got, want)]
     assert failures[0] == failures[1] and failures[0]["ultralytics", "cut"] == "TypeError"
     assert {name for _, name in failures[1]} == {"absent", "empty", "cut", "unknown", "grey"}
@@ -77,3 +76,13 @@ def test_each_library_runs_unedited(tmp_path):
     for case in want.keys() - failures[1].keys() - {("rembg", "small_mask")}:
         assert all(array.size for array in want[case].values())
         assert_matches(got[case], want[case])
+
+
+def test_each_library_runs_unedited(tmp_path):
+    make_files(tmp_path)
+    want, *others = run_clients(tmp_path, ["onnxruntime", "anysize", *(["plugin"] if is_built() else [])])
+    for got in others:
+        assert_alike(got, want)
+    if is_built():
+        # Of the five sound models, and the grey one in each library.
+        assert sum("Conv" in plan.read_text() for plan in tmp_path.glob("plans/*-plan.txt")) >= 8

@@ -14,6 +14,7 @@ from tests.support.command import run_program
 from tests.support.data import BUILD, ROOT
 from tests.support.matching import OnnxRuntime, assert_matches
 from tests.support.models import random, save, small_net
+from tests.support.provider import is_built
 
 EVERY_SYSTEM_HAS = r"(linux-vdso|/.*ld-linux.*|lib(c|m|mvec|z|dl|rt|pthread|gcc_s|stdc\+\+))\.so"
 
@@ -33,6 +34,11 @@ def install(home, *arguments):
     run_program(sys.executable, "-m", "pip", "--python", home / "bin/python", "install", "--no-compile", *arguments)
 
 
+def assert_needs_only_its_own_libraries(binary):
+    for line in run_program("ldd", binary).stdout.splitlines():
+        assert re.match(EVERY_SYSTEM_HAS, line.strip()) or f"=> {os.path.dirname(binary)}/lib/" in line
+
+
 def assert_works(home):
     folder, x = home.parent, random(1, 3, 19, 30)
     np.save(folder / "x.npy", x)
@@ -50,8 +56,9 @@ print(anysize.__path__[0])
         assert_matches(dict(outputs), OnnxRuntime(small_net()).run(x))
 
     for binary in ("anysize", f"_core{sysconfig.get_config_var('EXT_SUFFIX')}"):
-        for line in run_program("ldd", f"{package}/{binary}").stdout.splitlines():
-            assert re.match(EVERY_SYSTEM_HAS, line.strip()) or f"=> {package}/lib/" in line
+        assert_needs_only_its_own_libraries(f"{package}/{binary}")
+    run_program(home / "bin/anysize", "triton", "net.engine", "-o", "models", cwd=folder)
+    assert_needs_only_its_own_libraries(folder / "models/net/libtriton_anysize.so")
 
 
 def test_a_wheel_carries_all_that_it_needs(home):
@@ -61,6 +68,11 @@ def test_a_wheel_carries_all_that_it_needs(home):
         assert {"anysize/py.typed", "anysize/_core.pyi"} <= set(archive.namelist())
     install(home, wheel)
     assert_works(home)
+    if is_built():
+        program = "import anysize; print(anysize.provider.get_library_path())"
+        library = run_program(home / "bin/python", "-I", "-c", program).stdout.strip()
+        assert library.startswith(str(home))
+        assert_needs_only_its_own_libraries(library)
 
 
 def test_pip_installs_the_last_commit_from_git(home, monkeypatch):

@@ -1,5 +1,6 @@
 """The C interface, through the shared library."""
 
+import ctypes
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ from tests.support.c_api import (
     FUNCTIONS,
     CError,
     ItemFunction,
+    PieceFunction,
     ProgressFunction,
     arrays,
     c,
@@ -232,3 +234,34 @@ def test_a_rust_program_runs_a_model(installed):
     installed("rustc", "--edition", "2021", "--deny", "warnings", ROOT / "examples/rust/sizes.rs", *flags)
     inputs = [np.full(shape, 0.5, np.float32) for shape in [(1, 3, 64, 64), (1, 3, 37, 101)]]
     assert_prints(installed("./sizes", "net.onnx").stdout, inputs)
+
+
+def piece_function(array, is_input, sizes):
+    def call(user, start, shape, data):
+        start, shape = start[: array.ndim], shape[: array.ndim]
+        piece = np.ctypeslib.as_array(ctypes.cast(data, ctypes.POINTER(ctypes.c_float)), shape)
+        box = array[tuple(slice(first, first + length) for first, length in zip(start, shape, strict=True))]
+        np.copyto(*((piece, box) if is_input else (box, piece)))
+        sizes.append(piece.size)
+        return user or 0
+
+    return PieceFunction(call)
+
+
+def test_a_tiled_run_reads_and_writes_pieces():
+    engine, x = load(small_net(), "tiled", "true", "memory_limit", "8M"), random(1, 3, 900, 1100)
+    features, sizes, shares = np.zeros((1, 8, 450, 550), np.float32), [], []
+    read, write = piece_function(x, True, sizes), piece_function(features, False, sizes)
+    inputs, failing, out, options = c.tensors_new(), c.tensors_new(), c.tensors_new(), c.run_options_new()
+    c.tensors_add_sliced(inputs, "input", *describe(x), read, None)
+    c.tensors_add_sliced(failing, "input", *describe(x), read, 5)
+    c.tensors_add_sliced(out, "features", *describe(features), write, None)
+    c.run_options_write_to(options, out)
+    c.run_options_watch(options, watcher := ProgressFunction(lambda user, done: shares.append(done) or 0), None)
+
+    outputs = c.run(engine, inputs, options)
+    want = OnnxRuntime(small_net()).run(x)
+    assert shapes(outputs) == {name: array.shape for name, array in want.items()} and not c.tensors_data(outputs, 0)
+    assert_matches(features, want["features"])
+    assert max(sizes) < features.size and shares == sorted(shares) and shares[-1] == 1 and watcher
+    fails("STOPPED", "the piece function of 'input' returned 5", c.run, engine, failing, options)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.command import anysize_command
 
-COMMANDS = ["check", "unfreeze", "build", "run", "bench", "trtexec"]
+COMMANDS = ["check", "unfreeze", "build", "run", "bench", "triton", "trtexec"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -54,7 +54,7 @@ def test_the_back_ends_do_not_know_each_other():
     assert [pair for pair in includes("src/cuda") if pair[1].startswith("cpu/")] == []
 
 
-@pytest.mark.parametrize("folder", ["include", "cli", "python"])
+@pytest.mark.parametrize("folder", ["include", "cli", "python", "plugins"])
 def test_clients_include_only_public_headers_and_that_of_the_operating_system(folder):
     found = list(includes(folder))
     assert found
@@ -63,5 +63,10 @@ def test_clients_include_only_public_headers_and_that_of_the_operating_system(fo
 
 def test_one_file_calls_the_operating_system():
     system_header = re.compile(r"#include <(sys/\w+|unistd|fcntl|dlfcn|pthread|sched|glob|link|signal)\.h>|<csignal>")
-    files = [file for folder in ["src", "cli", "python/src"] for file in (ROOT / folder).rglob("*") if file.is_file()]
+    files = [
+        file
+        for folder in ["src", "cli", "python/src", "plugins"]
+        for file in (ROOT / folder).rglob("*")
+        if file.is_file()
+    ]
     assert [file.name for file in files if system_header.search(file.read_text())] == ["os_linux.cpp"]

@@ -65,6 +65,11 @@ def run_cpp(code, folder, **options):
     return run_program(folder / "main", cwd=folder, **options)
 
 
+def test_the_c_example_runs(folder):
+    ((_, code),) = examples("c.md", "c")
+    assert run_cpp(code, folder).stdout == "features\n"
+
+
 def test_the_cpp_examples_make_one_program_that_runs(folder):
     mistake = """
 #include <cstdio>

@@ -56,15 +56,18 @@ def test_a_model_matches_on_a_real_picture(name):
     assert_matches(anysize.load(real_model(name), threads=2).run(x), oracle.run(x))
 
 
-def test_a_detector_with_top_k_finds_the_same_set():
-    inputs = {"images": photo("coffee", (320, 320)), "orig_target_sizes": np.array([[600, 400]])}
-    got, want = anysize.load(real_model(DETR)).run(inputs), OnnxRuntime(real_model(DETR)).run(inputs)
+def assert_same_detections(got, want):
     assert_matches(got["scores"], want["scores"])
     # Detections of nearly equal score may change places, so each is paired with the nearest of its class.
     distances = np.abs(want["boxes"][0, :, None] - got["boxes"][0]).sum(-1)
     order = np.where(want["labels"][0, :, None] == got["labels"][0], distances, np.inf).argmin(1)
     assert sorted(order) == list(range(len(order)))
     assert_matches({name: array[:, order] for name, array in got.items()}, want)
+
+
+def test_a_detector_with_top_k_finds_the_same_set():
+    inputs = {"images": photo("coffee", (320, 320)), "orig_target_sizes": np.array([[600, 400]])}
+    assert_same_detections(anysize.load(real_model(DETR)).run(inputs), OnnxRuntime(real_model(DETR)).run(inputs))
 
 
 @pytest.mark.parametrize("name", FREE_SIZED)

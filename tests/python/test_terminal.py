@@ -54,6 +54,7 @@ UNKNOWN = named_oddly([node(ODD, "x", "y")], [1])
         (CLASSIFIER, "bench model.onnx --runs 1 --per-op", 0),
         (CLASSIFIER, "bench model.onnx --runs 1 --per-op --json", 0),
         (FROZEN, "trtexec --onnx=model.onnx --warmUp=0 --duration=0 --dumpOutput --dumpProfile --dumpLayerInfo", 0),
+        (CLASSIFIER, "triton model.onnx -o models", 0),
         (UNKNOWN, "trtexec --onnx=model.onnx", 1),
         (UNKNOWN, "build model.onnx -o engine", 1),
     ],
