@@ -1,5 +1,6 @@
 # These go through every pixel or element. The rest reads flags and writes text, and is worth less of the compiler's time.
-set(array_sources array_files.cpp classes.cpp drawing.cpp npy.cpp unfitting.cpp workload.cpp trtexec/accuracy.cpp)
+set(array_sources array_files.cpp array_writers.cpp classes.cpp drawing.cpp image_values.cpp npy.cpp tiff_content.cpp
+  unfitting.cpp workload.cpp trtexec/accuracy.cpp)
 add_library(anysize_cli_arrays OBJECT ${array_sources})
 target_link_libraries(anysize_cli_arrays PUBLIC anysize anysize_base fmt::fmt libzip::zip)
 target_include_directories(anysize_cli_arrays PUBLIC .)

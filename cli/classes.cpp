@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "anysize/printable.h"
+#include "base/array_views.h"
 #include "errors.h"
 #include "files.h"
 #include "labels/labels.h"
@@ -15,6 +16,8 @@ namespace anysize::cli {
 namespace {
 
 constexpr size_t classes_shown = 5;
+/// A longer row is a flattened image, which may be too large to hold.
+constexpr int64_t most_classes = 1 << 20;
 constexpr size_t largest_labels_file = 64 << 20;
 
 Labels read_labels(const std::filesystem::path& file) {
@@ -38,10 +41,11 @@ Labels labels_in_metadata(const Engine& engine) {
   return {};
 }
 
-/// K, 1xK or 1xKx1x1.
-bool is_one_row(const Tensor& tensor) {
-  const Shape& shape = tensor.shape();
-  return tensor.size() > 1 && shape[shape.size() > 1 ? 1 : 0] == tensor.size();
+/// The K of K, 1xK or 1xKx1x1, if it is over 1. Otherwise 0.
+int64_t row_length(const SlicedArray& array) {
+  const Shape& shape = array.shape;
+  const int64_t length = shape.empty() ? 1 : shape[shape.size() > 1 ? 1 : 0];
+  return length > 1 && std::ranges::count(shape, 1) == std::ssize(shape) - 1 ? length : 0;
 }
 
 std::vector<double> probabilities_of(const Tensor& output) {
@@ -76,17 +80,18 @@ Classes::Classes(const Engine& engine, const std::string& labels_file) {
        !names_.empty() && names_.front().empty() ? "; it has no class 0, and a model counts from 0" : "", outputs);
 }
 
-std::string Classes::describe_top(const Tensor& output, const Named<Tensor>& all) const {
-  if (!is_one_row(output)) return "";
-  const bool is_named = std::ssize(names_) == output.size();
+std::string Classes::describe_top(const SlicedArray& output, const Named<SlicedArray>& all) const {
+  const int64_t count = row_length(output);
+  const bool is_named = std::ssize(names_) == count;
+  if (count == 0 || (count > most_classes && !is_named)) return "";
   // A detector's row of scores comes with a list of boxes. A classifier's may come with feature maps.
   const bool is_alone = std::ranges::all_of(all, [](const auto& other) {
-    return other.second.shape().size() == 4 || (is_one_row(other.second) && holds_floats(other.second.dtype()));
+    return other.second.shape.size() == 4 || (row_length(other.second) > 0 && holds_floats(other.second.dtype));
   });
-  const bool is_quantized = all.size() == 1 && size_of(output.dtype()) == 1;
-  if (!is_quantized && !(holds_floats(output.dtype()) && (is_named || is_alone))) return "";
+  const bool is_quantized = all.size() == 1 && size_of(output.dtype) == 1;
+  if (!is_quantized && !(holds_floats(output.dtype) && (is_named || is_alone))) return "";
 
-  const Tensor floats = as_float32(output);
+  const Tensor floats = as_float32(read_whole(output));
   const std::span<const float> scores = floats.values<float>();
   if (std::ranges::any_of(scores, [](float score) { return std::isnan(score); })) return "    some scores are NaN\n";
   std::vector<size_t> order(scores.size());

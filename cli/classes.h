@@ -14,7 +14,7 @@ class Classes {
   Classes(const Engine& engine, const std::string& labels_file);
 
   /// A line for each of the top classes of `output`, which is one of `all`. Empty if it is not a classifier's.
-  std::string describe_top(const Tensor& output, const Named<Tensor>& all) const;
+  std::string describe_top(const SlicedArray& output, const Named<SlicedArray>& all) const;
 
  private:
   std::vector<std::string> names_;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "anysize/engine.h"
-#include "drawing.h"
+#include "tiff_content.h"
 
 namespace anysize::cli {
 
@@ -52,8 +52,12 @@ struct RunFlags {
   std::string labels;
   bool recursive = false;
   bool no_npz = false;
+  bool npy = false;
   bool png = false;
-  DrawingSize png_size = DrawingSize::output;
+  ImageSize png_size = ImageSize::output;
+  bool tiff = false;
+  ImageSize tiff_size = ImageSize::output;
+  TiffContent tiff_content = TiffContent::usual;
 };
 
 int run(const RunFlags& flags);

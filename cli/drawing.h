@@ -1,32 +1,21 @@
 // Drawing the outputs that look like images: heat maps, masks of classes, and pictures.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <string>
 
-#include "anysize/engine.h"
+#include "output_images.h"
+#include "progress.h"
 
 namespace anysize::cli {
 
-enum class DrawingSize {
-  /// A pixel for each of the output's.
-  output,
-  /// The same, without those that lie over the fit's padding.
-  unpadded,
-  /// A pixel for each of the picture's. What a crop cut off is black.
-  picture,
-};
+using Colour = std::array<std::uint8_t, 3>;
 
-/// The model's main input, and how it came from a picture.
-struct DrawingSource {
-  /// Its shape's proportions tell an output's sides from its channels.
-  Placement placement;
-  /// HxW, HxWxC or NxHxWxC, before the fit. Empty if there was no fit.
-  Shape picture;
-  /// Whether the input, and so an output's colours, have blue first.
-  bool bgr = false;
-};
+/// Class 0 is black. The others go round the hues by the golden angle, so that neighbours differ most.
+std::array<Colour, 256> class_colours();
 
-/// Pictures by label. None if the output does not look like an image.
-Named<Tensor> draw(const std::string& name, const Tensor& output, const DrawingSource& source, DrawingSize size);
+/// Pictures by label, which are painted as they are read. This may first go through the image, to find its range.
+Named<SlicedArray> draw(const std::string& label, const OutputImage& image, const Progress& progress);
 
 }  // namespace anysize::cli

@@ -12,6 +12,9 @@ namespace anysize::cli {
 /// Ctrl-C ends the program at once. While a file is written, it waits, so that no temporary file is left behind.
 using os::Uninterrupted;
 
+/// From this many bytes on, Ctrl-C does not wait for the whole file, but only until what there is of it is removed.
+constexpr std::size_t long_write = 32 << 20;
+
 /// Throws a UsageError if the two are one file. `what` is the output's noun, such as "the engine file".
 void refuse_to_overwrite(const std::filesystem::path& model, const std::filesystem::path& output,
                          std::string_view what);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "anysize/engine.h"
+#include "array_files.h"
 
 namespace anysize::cli {
 
@@ -17,5 +18,9 @@ Named<Tensor> read_named_inputs(const Named<std::filesystem::path>& files, const
 
 /// `given`, and what a file holds. If just one input is not given, a file's only array is it, whatever its name.
 Named<Tensor> read_other_inputs(const std::filesystem::path& file, Named<Tensor> given, const Engine& engine);
+
+// The same two for a tiled run. An engine that is to take pictures must have a fit.
+Named<OpenedArray> open_named_inputs(const Named<std::filesystem::path>& files, const Engine& engine);
+Named<OpenedArray> open_other_inputs(const std::filesystem::path& file, Named<OpenedArray> given, const Engine& engine);
 
 }  // namespace anysize::cli

@@ -20,6 +20,21 @@ CLI::Option* add_repeated(CLI::App& command, const std::string& name, const std:
   return command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
 }
 
+/// A flag that takes one of a few names, and turns on the flag that it `implies`.
+template <class Value>
+void add_choice(CLI::App& command, const std::string& flag, const Named<Value>& choices, Value& value, bool& implies,
+                const std::string& help) {
+  std::vector<std::string> names;
+  for (const auto& [name, choice] : choices) names.push_back(name);
+  const auto set = [choices, &value, &implies](const std::string& name) {
+    value = *find_named(choices, name);
+    implies = true;
+  };
+  command.add_option_function<std::string>(flag, set, help)
+      ->check(CLI::IsMember(names).description(""))
+      ->type_name("NAME");
+}
+
 void add_option_flags(CLI::App& command, const OptionInfo& option, Options& options) {
   using enum OptionInfo::Type;
   std::string flag(option.flag);
@@ -114,24 +129,24 @@ void add_run(CLI::App& app, int& exit_code) {
       add_command(app, "run", "Run a model on pictures or arrays of any size", run, exit_code);
   add_examples(*command, {"run model.onnx photo.jpg -o out/ --png",
                           "run model.onnx photos/ -o out/ --recursive --fit pad --png-size picture --no-npz",
+                          "run model.onnx slide.tif -o out/ --tiled --memory-limit 1G --tiff --no-npz",
                           "run classifier.onnx photo.jpg --fit shortest:256,crop:224 --labels config.json --no-npz"});
   command->add_option("-o,--output", flags->folder, "Where to write <input stem>.npz, and any drawings")
       ->type_name("DIR");
   command->add_flag("-r,--recursive", flags->recursive, "Also go into the folders inside a folder");
   command->add_flag("--no-npz", flags->no_npz, "Write no arrays");
+  command->add_flag("--npy", flags->npy, "Write a .npy file for each output, in place of the .npz file");
   add_repeated(*command, "--input", "NAME=FILE", flags->inputs, "One input's picture or array, the same in every run");
   command->add_flag("--png", flags->png, "Also draw the outputs that are heat maps, masks or pictures");
-  const auto set_size = [&flags = *flags](const std::string& name) {
-    flags.png = true;
-    flags.png_size = name == "picture"    ? DrawingSize::picture
-                     : name == "unpadded" ? DrawingSize::unpadded
-                                          : DrawingSize::output;
-  };
-  command
-      ->add_option_function<std::string>("--png-size", set_size,
-                                         "Draw at this size: output (default), unpadded, or picture")
-      ->check(CLI::IsMember({"output", "unpadded", "picture"}).description(""))
-      ->type_name("NAME");
+  const Named<ImageSize> sizes{
+      {"output", ImageSize::output}, {"unpadded", ImageSize::unpadded}, {"picture", ImageSize::picture}};
+  add_choice(*command, "--png-size", sizes, flags->png_size, flags->png,
+             "Draw at this size: output (default), unpadded, or picture");
+  command->add_flag("--tiff", flags->tiff, "Also write those outputs as tiled BigTIFF, with the input's GeoTIFF tags");
+  add_choice(*command, "--tiff-as",
+             {{"picture", TiffContent::picture}, {"classes", TiffContent::classes}, {"raw", TiffContent::raw}},
+             flags->tiff_content, flags->tiff, "What it holds: picture, classes, or raw (default: by its channels)");
+  add_choice(*command, "--tiff-size", sizes, flags->tiff_size, flags->tiff, "Its size, as with --png-size");
   command->add_option("--labels", flags->labels, "The names of a classifier's classes: lines, JSON, YAML or CSV")
       ->type_name("FILE");
   add_model_flags(*command, flags->model);

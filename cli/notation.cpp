@@ -106,6 +106,15 @@ std::string quoted(const std::vector<std::string>& names) {
   return names.empty() ? "none" : fmt::format("'{}'", fmt::join(names, "', '"));
 }
 
+std::optional<Shape> known_shape(const PartialShape& lengths) {
+  Shape shape;
+  for (const std::optional<std::int64_t> length : lengths) {
+    if (!length) return std::nullopt;
+    shape.push_back(*length);
+  }
+  return shape;
+}
+
 std::vector<std::string> input_names(const Engine& engine) {
   std::vector<std::string> names;
   for (const TensorInfo& input : engine.inputs()) names.push_back(input.name);

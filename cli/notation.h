@@ -42,6 +42,9 @@ std::string quoted(const std::vector<std::string>& names);
 
 std::vector<std::string> input_names(const Engine& engine);
 
+/// Nothing if the data decides a length.
+std::optional<Shape> known_shape(const PartialShape& lengths);
+
 /// What is called `name`, or null.
 template <class T>
 const T* find_named(const Named<T>& things, std::string_view name) {

@@ -5,6 +5,8 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <numeric>
+#include <utility>
 
 #include "errors.h"
 #include "notation.h"
@@ -40,13 +42,6 @@ constexpr std::array<TypeCode, 13> type_codes = {{
     {"i8", DType::int64},
 }};
 
-struct Header {
-  DType dtype = DType::float32;
-  Shape shape;
-  bool big_endian = false;
-  bool fortran_order = false;
-};
-
 std::string_view skip(std::string_view text, std::string_view characters) {
   return text.substr(std::min(text.find_first_not_of(characters), text.size()));
 }
@@ -72,7 +67,7 @@ Shape parse_tuple(std::string_view text) {
   return shape;
 }
 
-Header parse_header(std::string_view dictionary) {
+NpyHeader parse_header(std::string_view dictionary) {
   std::string_view type = value_of(dictionary, "descr");
   if (type.starts_with('[')) fail("it holds an array of records; a model takes plain numbers");
   type = type.substr(0, type.find_first_of("'\""));
@@ -85,7 +80,7 @@ Header parse_header(std::string_view dictionary) {
           .fortran_order = value_of(dictionary, "fortran_order").starts_with("True")};
 }
 
-void expect_elements(const Header& header, uint64_t available) {
+void expect_elements(const NpyHeader& header, uint64_t available) {
   uint64_t needed = size_of(header.dtype);
   bool overflows = false;
   for (const int64_t length : header.shape) overflows |= __builtin_mul_overflow(needed, length, &needed);
@@ -99,40 +94,31 @@ void expect_elements(const Header& header, uint64_t available) {
   }
 }
 
-void swap_bytes(Tensor& tensor) {
-  const size_t width = size_of(tensor.dtype());
-  auto* bytes = static_cast<std::byte*>(tensor.data());
-  for (size_t at = 0; at < tensor.bytes(); at += width) std::reverse(bytes + at, bytes + at + width);
+void make_native(const NpyHeader& header, Tensor& elements) {
+  const size_t width = size_of(header.dtype);
+  const std::span bytes(static_cast<uint8_t*>(elements.data()), elements.bytes());
+  for (size_t at = 0; header.big_endian && at < bytes.size(); at += width)
+    std::ranges::reverse(bytes.subspan(at, width));
+  if (header.dtype == DType::boolean) {
+    // A bool that is neither 0 nor 1 is undefined behaviour.
+    for (uint8_t& byte : bytes) byte = byte != 0 ? 1 : 0;
+  }
 }
 
-Tensor from_fortran_order(const Tensor& source) {
-  const Shape& shape = source.shape();
-  Tensor result(source.dtype(), shape);
-  if (result.size() == 0) return result;
+/// Fortran's order is the row-major order of the array with its axes reversed.
+Shape stored_shape(const NpyHeader& header) {
+  return header.fortran_order ? Shape(header.shape.rbegin(), header.shape.rend()) : header.shape;
+}
 
-  const auto width = static_cast<int64_t>(size_of(source.dtype()));
-  Shape strides(shape.size(), width);
-  for (size_t axis = 1; axis < shape.size(); ++axis) strides[axis] = strides[axis - 1] * shape[axis - 1];
-
-  Shape index(shape.size(), 0);
-  const auto* from = static_cast<const std::byte*>(source.data());
-  auto* to = static_cast<std::byte*>(result.data());
-  int64_t offset = 0;
-  for (int64_t i = 0; i < result.size(); ++i) {
-    std::memcpy(to + i * width, from + offset, width);
-    for (size_t axis = shape.size(); axis-- > 0;) {
-      offset += strides[axis];
-      if (++index[axis] < shape[axis]) break;
-      offset -= strides[axis] * shape[axis];
-      index[axis] = 0;
-    }
-  }
-  return result;
+SlicedArray with_axes_reversed(SlicedArray array) {
+  Shape axes(array.shape.size());
+  std::iota(axes.rbegin(), axes.rend(), 0);
+  return transposed(std::move(array), axes);
 }
 
 }  // namespace
 
-Tensor read_npy(const ReadBytes& read, uint64_t size) {
+NpyHeader read_npy_header(const ReadBytes& read, uint64_t size) {
   const auto take = [&](size_t count) {
     if (count > size) fail("it is cut short in its .npy header");
     std::string text(count, '\0');
@@ -148,24 +134,32 @@ Tensor read_npy(const ReadBytes& read, uint64_t size) {
   const std::string length_field = take(version == 1 ? 2 : 4);
   std::memcpy(&length, length_field.data(), length_field.size());
   if (length > longest_header) fail("the .npy header is damaged: it claims to be {} bytes long", length);
-  const Header header = parse_header(take(length));
+  NpyHeader header = parse_header(take(length));
   expect_elements(header, size);
-
-  Tensor tensor(header.dtype, header.shape);
-  read(tensor.data(), tensor.bytes());
-  if (header.big_endian) swap_bytes(tensor);
-  if (header.dtype == DType::boolean) {
-    // A bool that is neither 0 nor 1 is undefined behaviour.
-    for (auto& byte : std::span(static_cast<uint8_t*>(tensor.data()), tensor.bytes())) byte = byte != 0 ? 1 : 0;
-  }
-  return header.fortran_order ? from_fortran_order(tensor) : tensor;
+  return header;
 }
 
-std::string npy_header(const Tensor& tensor) {
-  const auto* type = std::find_if(type_codes.begin(), type_codes.end(),
-                                  [&](const TypeCode& entry) { return entry.dtype == tensor.dtype(); });
+Tensor read_npy_elements(const NpyHeader& header, const ReadBytes& read) {
+  Tensor stored(header.dtype, stored_shape(header));
+  read(stored.data(), stored.bytes());
+  make_native(header, stored);
+  return header.fortran_order ? read_whole(with_axes_reversed(in_memory(stored))) : stored;
+}
+
+SlicedArray slice_npy_elements(const NpyHeader& header, ReadAt read) {
+  SlicedArray stored = in_row_major(header.dtype, stored_shape(header), std::move(read));
+  stored.read = [header, read_bytes = stored.read](const Shape& start, Tensor& piece) {
+    read_bytes(start, piece);
+    make_native(header, piece);
+  };
+  return header.fortran_order ? with_axes_reversed(stored) : stored;
+}
+
+std::string npy_header(DType dtype, const Shape& shape) {
+  const auto* type =
+      std::find_if(type_codes.begin(), type_codes.end(), [&](const TypeCode& entry) { return entry.dtype == dtype; });
   std::string dictionary = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': (", type->code);
-  for (const int64_t length : tensor.shape()) dictionary += fmt::format("{}, ", length);
+  for (const int64_t length : shape) dictionary += fmt::format("{}, ", length);
   dictionary += ")}";
 
   // The format wants the elements to start at a multiple of 64 bytes, after a newline.

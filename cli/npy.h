@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "anysize/tensor.h"
+#include "base/array_views.h"
 
 namespace anysize::cli {
 
@@ -14,10 +14,22 @@ constexpr std::string_view npy_magic = "\x93NUMPY";
 /// Fills `to` with the next `count` bytes, or throws.
 using ReadBytes = std::function<void(void* to, std::size_t count)>;
 
-/// Reads an array of `size` bytes in all, in either byte order and either axis order.
-Tensor read_npy(const ReadBytes& read, std::uint64_t size);
+struct NpyHeader {
+  DType dtype = DType::float32;
+  Shape shape;
+  bool big_endian = false;
+  bool fortran_order = false;
+};
 
-/// All that precedes the elements. NumPy has no bfloat16, so `tensor` must be of another type.
-std::string npy_header(const Tensor& tensor);
+/// Reads up to the elements, and checks that they fill the rest of a file of `size` bytes.
+NpyHeader read_npy_header(const ReadBytes& read, std::uint64_t size);
+
+// These two give the elements that follow, from either byte order and either axis order.
+Tensor read_npy_elements(const NpyHeader& header, const ReadBytes& read);
+/// Offsets count from the first element.
+SlicedArray slice_npy_elements(const NpyHeader& header, ReadAt read);
+
+/// All that precedes the elements. NumPy has no bfloat16, so `dtype` must be another.
+std::string npy_header(DType dtype, const Shape& shape);
 
 }  // namespace anysize::cli

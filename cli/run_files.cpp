@@ -160,14 +160,14 @@ std::vector<fs::path> ResultNames::for_arrays(const std::vector<RunFile>& files)
   return results;
 }
 
-fs::path ResultNames::for_drawing(const fs::path& result, std::string_view label) {
+fs::path ResultNames::beside(const fs::path& result, std::string_view label, std::string_view extension) {
   std::string plain(shortened(printable(label), longest_label));
   const auto is_awkward = [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0 && c != '.' && c != '-'; };
   std::ranges::replace_if(plain, is_awkward, '_');
   const std::string stem =
       fmt::format("{}.{}", shortened(result.stem().string(), longest_stem - plain.size() - 1), plain);
   fs::path path;
-  for (int number = 1; path.empty(); ++number) path = claim(result.parent_path(), stem, number, ".png");
+  for (int number = 1; path.empty(); ++number) path = claim(result.parent_path(), stem, number, extension);
   return path;
 }
 

@@ -33,8 +33,8 @@ class ResultNames {
   /// STEM.npz for each file. Where that is taken: STEM-2.npz, and so on.
   std::vector<std::filesystem::path> for_arrays(const std::vector<RunFile>& files);
 
-  /// STEM.LABEL.png, beside the result STEM.npz. The label may hold any characters.
-  std::filesystem::path for_drawing(const std::filesystem::path& result, std::string_view label);
+  /// Such as STEM.LABEL.png, for the result STEM.npz. The label may hold any characters.
+  std::filesystem::path beside(const std::filesystem::path& result, std::string_view label, std::string_view extension);
 
  private:
   /// Empty if it is taken.

@@ -2,22 +2,27 @@
 
 #include <algorithm>
 
+#include "base/array_views.h"
+
 namespace anysize::cli {
 namespace {
 
 /// Each may hold a large picture.
 constexpr int most_readers = 8;
 
-std::size_t bytes_of_all(const Named<Tensor>& tensors) {
+}  // namespace
+
+std::size_t FinishedRun::bytes() const {
+  std::size_t bytes = 0;
+  for (const auto& [name, output] : outputs) bytes += bytes_in(output.dtype, output.shape);
+  return bytes;
+}
+
+std::size_t RunPipeline::Inputs::bytes() const {
   std::size_t bytes = 0;
   for (const auto& [name, tensor] : tensors) bytes += tensor.bytes();
   return bytes;
 }
-
-}  // namespace
-
-std::size_t FinishedRun::bytes() const { return bytes_of_all(outputs); }
-std::size_t RunPipeline::Inputs::bytes() const { return bytes_of_all(tensors); }
 
 RunPipeline::RunPipeline(const Engine& engine, std::size_t count, const std::function<Named<Tensor>(std::size_t)>& read)
     : untaken_(count),
@@ -37,10 +42,11 @@ std::optional<Named<Tensor>> RunPipeline::take() {
 }
 
 FinishedRun RunPipeline::run() {
-  ItemResult result = results_.next().value();
-  FinishedRun finished{std::move(forms_.front()), std::move(result.outputs), 1e3 * result.seconds};
+  const ItemResult result = results_.next().value();
+  FinishedRun finished{std::move(forms_.front()), {}, 1e3 * result.seconds};
   forms_.pop_front();
   if (result.error) std::rethrow_exception(result.error);
+  for (const auto& [name, tensor] : result.outputs) finished.outputs.emplace_back(name, in_memory(tensor));
   return finished;
 }
 

@@ -17,7 +17,7 @@ struct InputForm {
 
 struct FinishedRun {
   Named<InputForm> inputs;
-  Named<Tensor> outputs;
+  Named<SlicedArray> outputs;
   double milliseconds = 0;
 
   std::size_t bytes() const;

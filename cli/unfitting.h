@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "anysize/tensor.h"
+#include "anysize/sliced_array.h"
 
 namespace anysize::cli {
 
@@ -23,7 +23,9 @@ struct PictureSpan {
 /// `scale` and `offset` are the fit's, from the picture to the input. The other arguments are lengths.
 PictureSpan locate_picture(std::int64_t picture, double scale, double offset, std::int64_t input, std::int64_t output);
 
-/// Resizes a drawing of the pixels in `rows` and `columns` to the picture's size. Classes must not be `blended`.
-Tensor at_picture_size(const Tensor& drawing, const PictureSpan& rows, const PictureSpan& columns, bool blended);
+/// Resizes a drawing of the pixels in `rows` and `columns` to the picture's size, as it is read with all its channels.
+/// Only uint8 and float32 can be `blended`, and classes must not be.
+SlicedArray at_picture_size(const SlicedArray& drawing, const PictureSpan& rows, const PictureSpan& columns,
+                            bool blended);
 
 }  // namespace anysize::cli

@@ -7,6 +7,8 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <string>
 
 #include "anysize/tensor.h"
 
@@ -24,6 +26,10 @@ struct SlicedArray {
   /// Of an output: takes the piece. Each element comes once. A piece of a picture has all of its channels.
   std::function<void(const Shape& start, const Tensor& piece)> write;
 };
+
+/// An array on disk, to write and then read, in `folder` or else in the system's folder for temporary files. Its room
+/// is claimed now, or an Error says that there is none. The file has no name, and goes with the last copy of the array.
+SlicedArray scratch_array(DType dtype, const Shape& shape, const std::optional<std::string>& folder = {});
 
 }  // namespace anysize
 #pragma GCC visibility pop

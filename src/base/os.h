@@ -71,6 +71,8 @@ struct Mapping {
 /// Unmaps the pages after the first `bytes`.
 void shrink(Mapping& mapping, std::size_t bytes);
 void unmap(const Mapping& mapping);
+/// Gives back the memory of what was read through `File::map`. It stays readable.
+void release_pages(std::span<const std::byte> mapped_file);
 
 /// What this process may use, which in a container is often far less than the machine has.
 int cpu_count();
@@ -91,6 +93,9 @@ class Uninterrupted {
   Uninterrupted(const Uninterrupted&) = delete;
   Uninterrupted& operator=(const Uninterrupted&) = delete;
   ~Uninterrupted();
+
+  /// Whether one of them is waiting, so that long work can clean up and let it through.
+  static bool is_awaited();
 
  private:
   struct Handlers;

@@ -167,6 +167,10 @@ void unmap(const Mapping& mapping) {
   if (mapping.data != nullptr) munmap(mapping.data, mapping.bytes);
 }
 
+void release_pages(std::span<const std::byte> mapped_file) {
+  madvise(const_cast<std::byte*>(mapped_file.data()), mapped_file.size(), MADV_DONTNEED);
+}
+
 int cpu_count() {
   cpu_set_t mask;
   const int64_t allowed =
@@ -200,13 +204,19 @@ Uninterrupted::Uninterrupted() : earlier_(std::make_unique<Handlers>()) {
   struct sigaction hold {};
   hold.sa_handler = [](int signal) { held_signal = signal; };
   hold.sa_flags = SA_RESTART;
-  for (std::size_t i = 0; i < interruptions.size(); ++i) sigaction(interruptions[i], &hold, &earlier_->actions[i]);
+  for (std::size_t i = 0; i < interruptions.size(); ++i) {
+    sigaction(interruptions[i], nullptr, &earlier_->actions[i]);
+    // What nohup has set to be ignored must not count as waiting.
+    if (earlier_->actions[i].sa_handler != SIG_IGN) sigaction(interruptions[i], &hold, nullptr);
+  }
 }
 
 Uninterrupted::~Uninterrupted() {
   for (std::size_t i = 0; i < interruptions.size(); ++i) sigaction(interruptions[i], &earlier_->actions[i], nullptr);
   if (const int signal = held_signal.exchange(0); signal != 0) std::raise(signal);
 }
+
+bool Uninterrupted::is_awaited() { return held_signal != 0; }
 
 void survive_file_size_limit() { std::signal(SIGXFSZ, SIG_IGN); }
 

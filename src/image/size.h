@@ -22,7 +22,15 @@ struct Size {
 /// "480x640"
 inline std::string describe(Size size) { return fmt::format("{}x{}", size.height, size.width); }
 
-/// `subject` starts the message, and the size follows it.
+// In these two, `subject` starts the message, and the size follows it.
+
+/// The one limit on a picture that is never held whole.
+template <class E>
+void check_sides(Size size, std::string_view subject) {
+  if (size.height > longest_side || size.width > longest_side)
+    fail<E>("{} {}, over the limit of {} pixels on a side", subject, describe(size), longest_side);
+}
+
 template <class E>
 void check_limits(Size size, std::string_view subject, int64_t channels = 1) {
   if (size.height > longest_side || size.width > longest_side || size.height * size.width > most_pixels) {

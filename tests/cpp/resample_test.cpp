@@ -7,7 +7,9 @@
 #include <numeric>
 #include <random>
 
+#include "base/array_views.h"
 #include "image/codecs/codecs.h"
+#include "image/codecs/encoders.h"
 #include "property.h"
 
 namespace anysize::test {
@@ -61,7 +63,9 @@ TEST(Png, IsReadBackOnlyWhenWhole) {
     const Picture source({draw(1, 20), draw(1, 20)}, one_of({1, 3, 4}));
     const Pixels& pixels = source.pixels;
     const Shape shape{pixels.size.height, pixels.size.width, pixels.channels};
-    const std::string file = image::encode_png(Tensor::borrow(DType::uint8, shape, pixels.data));
+    std::string file;
+    image::encode_png(in_memory(Tensor::borrow(DType::uint8, shape, pixels.data)),
+                      [&](Bytes bytes) { file += text_of(bytes); });
     const Tensor read = image::decode_png(bytes_of(file));
     if (read.shape() != shape || !std::ranges::equal(read.values<std::uint8_t>(), source.bytes))
       falsified("it differs");

@@ -55,10 +55,12 @@ def test_the_back_ends_do_not_know_each_other():
 
 
 @pytest.mark.parametrize("folder", ["include", "cli", "python", "plugins"])
-def test_clients_include_only_public_headers_and_that_of_the_operating_system(folder):
+def test_clients_include_only_public_headers_and_those_for_files(folder):
+    """The command has files of its own to read and write. Of models, runs and pictures it sees only what is public."""
+    for_files = {"base/os.h"} | ({"base/array_views.h", "base/file.h", "base/text.h"} if folder == "cli" else set())
     found = list(includes(folder))
     assert found
-    assert [pair for pair in found if not pair[1].startswith("anysize/") and pair[1] != "base/os.h"] == []
+    assert [pair for pair in found if not pair[1].startswith("anysize/") and pair[1] not in for_files] == []
 
 
 def test_one_file_calls_the_operating_system():

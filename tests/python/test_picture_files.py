@@ -14,7 +14,7 @@ from PIL import Image
 import anysize
 from tests.support.command import anysize_command
 from tests.support.models import save
-from tests.support.picture_files import bmp_file, by_pillow, changed, png_file, tiff_file, turned
+from tests.support.picture_files import adam7, bmp_file, by_pillow, changed, png_file, tiff_file, turned
 from tests.support.pictures import echo, encoded, noise, scene
 
 RGB = Image.fromarray(scene())
@@ -23,12 +23,6 @@ JPEG = encoded(RGB, "JPEG")
 PROGRESSIVE = encoded(RGB, "JPEG", progressive=True)
 CMYK = encoded(Image.frombytes("CMYK", (53, 37), noise(37, 53, 4).tobytes()), "JPEG")
 PNG = encoded(RGB, "PNG")
-
-
-def adam7(pixels):
-    passes = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
-    return [row.tobytes() for top, left, down, right in passes for row in pixels[top::down, left::right]]
-
 
 KINDS = {
     "png": (PNG, "RGB"),

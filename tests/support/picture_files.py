@@ -19,6 +19,12 @@ def png_file(width, height, depth, colour_type, rows, interlaced=False, after=()
     )
 
 
+def adam7(pixels):
+    """The rows of an interlaced PNG file."""
+    passes = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
+    return [row.tobytes() for top, left, down, right in passes for row in pixels[top::down, left::right]]
+
+
 def tiff_file(samples, **options):
     tifffile.imwrite(stream := io.BytesIO(), samples, **options)
     return stream.getvalue()

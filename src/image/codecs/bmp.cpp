@@ -13,6 +13,7 @@ namespace {
 
 class BmpDecoder {
  public:
+  /// It reads only the header.
   explicit BmpDecoder(Bytes file) : file_(file), header_size_(field(file_header_size, 4)) {
     const bool is_core = header_size_ == core_header_size;
     if (!is_core && (header_size_ < info_header_size || header_size_ > newest_header_size))
@@ -25,14 +26,17 @@ class BmpDecoder {
     if (size_.height == 0 || size_.width == 0) damaged("it has no pixels");
     check_limits<Error>(size_, "is a BMP picture of");
     check_kind();
-
-    if (field(10, 4) > file.size()) fail_as_cut_short("BMP");
-    if (field(10, 4) < file_header_size + header_size_) damaged("its pixels start inside its header");
-    data_ = file.subspan(field(10, 4));
-    check_length();
   }
 
-  Tensor decode() const { return bits_ <= 8 ? decode_indexed() : decode_masked(); }
+  Size size() const { return size_; }
+
+  Tensor decode() {
+    if (field(10, 4) > file_.size()) fail_as_cut_short("BMP");
+    if (field(10, 4) < file_header_size + header_size_) damaged("its pixels start inside its header");
+    data_ = file_.subspan(field(10, 4));
+    check_length();
+    return bits_ <= 8 ? decode_indexed() : decode_masked();
+  }
 
  private:
   enum class Compression : std::uint32_t { none, rle8, rle4, masks, jpeg, png, masks_with_alpha };
@@ -197,6 +201,8 @@ class BmpDecoder {
 };
 
 }  // namespace
+
+Size size_of_bmp(Bytes start) { return BmpDecoder(start).size(); }
 
 Tensor decode_bmp(Bytes file) { return BmpDecoder(file).decode(); }
 

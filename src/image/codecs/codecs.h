@@ -3,10 +3,12 @@
 #pragma once
 
 #include <csetjmp>
+#include <memory>
 #include <string>
 
 #include "anysize/tensor.h"
 #include "base/file.h"
+#include "image/codecs/decoder.h"
 #include "image/size.h"
 
 namespace anysize::image {
@@ -17,8 +19,27 @@ Tensor decode_png(Bytes file);
 Tensor decode_tiff(Bytes file);
 Tensor decode_webp(Bytes file);
 
-/// `picture` is uint8, of height x width x 1, 3 or 4.
-std::string encode_png(const Tensor& picture);
+// The formats that can be decoded a part at a time.
+std::unique_ptr<Decoder> open_jpeg(ByteSource file, const StreamLimits& limits);
+std::unique_ptr<Decoder> open_png(ByteSource file, const StreamLimits& limits);
+std::unique_ptr<Decoder> open_tiff(ByteSource file, const StreamLimits& limits);
+
+// The others' sizes, from the start of a file.
+Size size_of_bmp(Bytes start);
+Size size_of_webp(Bytes start);
+
+/// The way on, for a picture in one of the formats that can be streamed.
+inline constexpr std::string_view advice_to_stream = "A tiled run (--tiled) takes larger ones";
+
+/// As `check_limits`, for such a picture that is to be held whole.
+inline void check_limits_or_advise(Size size, std::string_view subject, int64_t channels = 1) {
+  try {
+    check_limits<Error>(size, subject, channels);
+  } catch (const Error& refusal) {
+    if (size.height > longest_side || size.width > longest_side) throw;
+    fail<Error>("{}. {}", refusal.what(), advice_to_stream);
+  }
+}
 
 [[noreturn]] inline void fail_as_cut_short(std::string_view format) {
   fail<Error>("is a {} picture that is cut short. Download or copy it again", format);

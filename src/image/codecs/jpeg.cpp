@@ -1,16 +1,17 @@
+#include <algorithm>
 #include <array>
-#include <cstdio>
+#include <exception>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "image/codecs/codecs.h"
+#include "image/codecs/jpeg_coefficients.h"
 #include "image/codecs/orientation.h"
 #include "image/size.h"
 
-// These need <cstdio> first, and this order.
-// clang-format off
-#include <jpeglib.h>
+// This needs libjpeg's main header first.
 #include <jerror.h>
-// clang-format on
 
 namespace anysize::image {
 namespace {
@@ -19,44 +20,98 @@ namespace {
 constexpr int most_scans = 100;
 constexpr int exif_marker = JPEG_APP0 + 1;
 
-class JpegDecoder {
+class JpegDecoder : public Decoder {
  public:
-  JpegDecoder() {
+  explicit JpegDecoder(ByteSource file) : file_(std::move(file)) {
     state_.err = jpeg_std_error(&errors_);
     state_.client_data = this;
     errors_.error_exit = give_up;
     errors_.emit_message = weigh_warning;
-    progress_.progress_monitor = count_scans;
+    monitor_.progress_monitor = watch_scans;
   }
-  JpegDecoder(const JpegDecoder&) = delete;
-  JpegDecoder& operator=(const JpegDecoder&) = delete;
-  ~JpegDecoder() { jpeg_destroy_decompress(&state_); }
+  ~JpegDecoder() override { jpeg_destroy_decompress(&state_); }
 
-  Tensor decode(Bytes file) {
+  /// With no `limits`, the picture is to be held whole.
+  void read_header(const StreamLimits* limits) {
     call([&] {
       jpeg_create_decompress(&state_);
-      state_.progress = &progress_;
-      jpeg_mem_src(&state_, reinterpret_cast<const unsigned char*>(file.data()), file.size());
+      state_.progress = &monitor_;
+      state_.src = &source_;
       jpeg_save_markers(&state_, exif_marker, 0xffff);
       jpeg_read_header(&state_, TRUE);
+      has_several_scans_ = jpeg_has_multiple_scans(&state_) != 0;
       // With one Huffman-coded scan, libjpeg itself warns of missing pixels, so the end marker may be absent.
-      needs_end_marker_ = jpeg_has_multiple_scans(&state_) != 0 || state_.arith_code != 0;
+      needs_end_marker_ = has_several_scans_ || state_.arith_code != 0;
     });
     const Size size{state_.image_height, state_.image_width};
-    check_limits<Error>(size, "is a JPEG picture of");
+    if (limits == nullptr) check_limits_or_advise(size, "is a JPEG picture of");
     // The first scan alone spends a bit on each block, and a subsampled block covers at most 32x32 pixels.
     // Arithmetic coding can spend less, but only on a blank picture, which is believed up to 16 million pixels.
-    if (size.height * size.width / (32 * 32 * 8) > ssize(file) + (state_.arith_code != 0 ? 2048 : 0)) {
-      fail_as_hollow("JPEG", file.size(), size);
+    if (std::cmp_greater(size.height * size.width / (32 * 32 * 8), file_.size + (state_.arith_code != 0 ? 2048 : 0))) {
+      fail_as_hollow("JPEG", file_.size, size);
     }
+    call([&] { jpeg_calc_output_dimensions(&state_); });
+    const int64_t channels = is_cmyk() ? 3 : state_.output_components;
+    if (channels != 1 && channels != 3) fail<Error>("is a JPEG picture with {} channels", channels);
+    stored_ = {DType::uint8, {size.height, size.width, channels}, orientation()};
+    if (limits != nullptr && has_several_scans_ && JpegCoefficients::bytes_for(state_) > limits->memory / 2)
+      keep_coefficients_in(limits->scratch);
+  }
+
+  void decode(const SlicedArray& to, const Progress& progress) override {
+    // Several scans are all read before the first row comes.
+    const double scans_share = has_several_scans_ ? 0.8 : 0;
+    show_scans_ = [&] { progress(scans_share * static_cast<double>(position_) / static_cast<double>(file_.size)); };
     call([&] { jpeg_start_decompress(&state_); });
-    return turned_upright(read_rows(size), orientation());
+    show_scans_ = nullptr;
+    std::vector<JSAMPLE> inks(is_cmyk() ? 4 * state_.output_width : 0);
+    const auto decode_row = [&](void* row) {
+      JSAMPLE* decoded = is_cmyk() ? inks.data() : static_cast<JSAMPLE*>(row);
+      call([&] { jpeg_read_scanlines(&state_, &decoded, 1); });
+      if (is_cmyk()) inks_to_rgb(decoded, static_cast<JSAMPLE*>(row), state_.output_width);
+    };
+    decode_rows(to, decode_row, [&](double done) { progress(scans_share + (1 - scans_share) * done); });
   }
 
  private:
   static JpegDecoder& of(j_common_ptr state) { return *static_cast<JpegDecoder*>(state->client_data); }
 
   [[noreturn]] static void give_up(j_common_ptr state) { std::longjmp(of(state).escape_, 1); }
+
+  /// An exception must not pass through libjpeg, so it goes round by the long jump.
+  template <class Work>
+  static void called_back(j_common_ptr state, const Work& work) {
+    try {
+      return work(of(state));
+    } catch (...) {
+      of(state).thrown_ = std::current_exception();
+    }
+    give_up(state);
+  }
+
+  /// At the end of the file it makes up an end marker, as libjpeg's own sources do.
+  static boolean refill(j_decompress_ptr state) {
+    JpegDecoder& self = of(reinterpret_cast<j_common_ptr>(state));
+    std::size_t count = std::min(self.buffer_.size(), self.file_.size - std::min(self.position_, self.file_.size));
+    if (count == 0 || !self.file_.read(self.position_, std::as_writable_bytes(std::span(self.buffer_).first(count)))) {
+      WARNMS(state, JWRN_JPEG_EOF);
+      self.buffer_[0] = 0xff;
+      self.buffer_[1] = JPEG_EOI;
+      count = 2;
+    }
+    self.position_ += count;
+    self.source_.next_input_byte = self.buffer_.data();
+    self.source_.bytes_in_buffer = count;
+    return TRUE;
+  }
+
+  static void skip(j_decompress_ptr state, long count) {
+    const std::size_t wanted = std::max(count, 0L);
+    const std::size_t buffered = std::min(wanted, state->src->bytes_in_buffer);
+    state->src->next_input_byte += buffered;
+    state->src->bytes_in_buffer -= buffered;
+    of(reinterpret_cast<j_common_ptr>(state)).position_ += wanted - buffered;
+  }
 
   /// libjpeg only warns of lost pixels, and paints them grey. Its other warnings are of quirks that cameras have.
   static void weigh_warning(j_common_ptr state, int level) {
@@ -74,13 +129,33 @@ class JpegDecoder {
     }
   }
 
-  static void count_scans(j_common_ptr state) {
+  static void watch_scans(j_common_ptr state) {
     if (of(state).state_.input_scan_number > most_scans) give_up(state);
+    if (of(state).show_scans_) called_back(state, [](JpegDecoder& self) { self.show_scans_(); });
+  }
+
+  void keep_coefficients_in(const std::optional<std::string>& folder) {
+    not_about_the_file([&] { coefficients_.emplace(folder, JpegCoefficients::bytes_for(state_)); });
+    state_.mem->request_virt_barray = [](j_common_ptr state, int /*pool*/, boolean /*zeroed*/, JDIMENSION width,
+                                         JDIMENSION height, JDIMENSION /*most_rows*/) {
+      jvirt_barray_ptr array = nullptr;
+      called_back(state, [&](JpegDecoder& self) { array = self.coefficients_->add_array(width, height); });
+      return array;
+    };
+    state_.mem->access_virt_barray = [](j_common_ptr state, jvirt_barray_ptr array, JDIMENSION first, JDIMENSION count,
+                                        boolean writes) {
+      JBLOCKARRAY rows = nullptr;
+      called_back(state, [&](JpegDecoder& self) {
+        not_about_the_file([&] { rows = self.coefficients_->rows(array, first, count, writes != 0); });
+      });
+      return rows;
+    };
   }
 
   template <class Calls>
   void call(const Calls& calls) {
     if (completes(escape_, calls)) return;
+    if (thrown_) std::rethrow_exception(thrown_);
     if (ran_out_) fail_as_cut_short("JPEG");
     if (state_.input_scan_number > most_scans) fail<Error>("is a JPEG picture with over {} scans", most_scans);
     std::array<char, JMSG_LENGTH_MAX> cause{};
@@ -88,20 +163,7 @@ class JpegDecoder {
     fail<Error>("is a JPEG picture that cannot be decoded: {}", cause.data());
   }
 
-  Tensor read_rows(Size size) {
-    const bool is_cmyk = state_.out_color_space == JCS_CMYK;
-    const int64_t channels = is_cmyk ? 3 : state_.output_components;
-    if (channels != 1 && channels != 3) fail<Error>("is a JPEG picture with {} channels", channels);
-    Tensor picture(DType::uint8, {size.height, size.width, channels});
-    std::vector<JSAMPLE> inks(is_cmyk ? 4 * size.width : 0);
-    for (int64_t y = 0; y < size.height; ++y) {
-      JSAMPLE* row = picture.values<std::uint8_t>().data() + y * size.width * channels;
-      JSAMPLE* decoded = is_cmyk ? inks.data() : row;
-      call([&] { jpeg_read_scanlines(&state_, &decoded, 1); });
-      if (is_cmyk) inks_to_rgb(decoded, row, size.width);
-    }
-    return picture;
-  }
+  bool is_cmyk() const { return state_.out_color_space == JCS_CMYK; }
 
   /// Files store inks inverted, as Photoshop does, so each is already the light that it lets through.
   static void inks_to_rgb(const JSAMPLE* inks, JSAMPLE* rgb, int64_t pixels) {
@@ -118,16 +180,38 @@ class JpegDecoder {
     return 1;
   }
 
+  ByteSource file_;
+  std::size_t position_ = 0;
+  std::vector<JOCTET> buffer_ = std::vector<JOCTET>(64 << 10);
+  jpeg_source_mgr source_{.init_source = [](j_decompress_ptr) {},
+                          .fill_input_buffer = refill,
+                          .skip_input_data = skip,
+                          .resync_to_restart = jpeg_resync_to_restart,
+                          .term_source = [](j_decompress_ptr) {}};
   jpeg_decompress_struct state_{};
   jpeg_error_mgr errors_{};
-  jpeg_progress_mgr progress_{};
+  jpeg_progress_mgr monitor_{};
+  std::function<void()> show_scans_;
+  std::optional<JpegCoefficients> coefficients_;
   std::jmp_buf escape_{};
+  std::exception_ptr thrown_;
+  bool has_several_scans_ = false;
   bool needs_end_marker_ = true;
   bool ran_out_ = false;
 };
 
 }  // namespace
 
-Tensor decode_jpeg(Bytes file) { return JpegDecoder().decode(file); }
+Tensor decode_jpeg(Bytes file) {
+  JpegDecoder decoder(source_of(file));
+  decoder.read_header(nullptr);
+  return decoder.decode_whole();
+}
+
+std::unique_ptr<Decoder> open_jpeg(ByteSource file, const StreamLimits& limits) {
+  auto decoder = std::make_unique<JpegDecoder>(std::move(file));
+  decoder->read_header(&limits);
+  return decoder;
+}
 
 }  // namespace anysize::image

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/array_views.h"
 #include "image/codecs/codecs.h"
 
 namespace anysize::image {
@@ -40,6 +41,26 @@ void gather(const std::uint8_t* from, StoredLayout walk, std::size_t pixel_size,
   }
 }
 
+void copy_upright(const Tensor& picture, Turn turn, Tensor& upright) {
+  StoredLayout walk{.down = picture.shape()[1], .right = 1};
+  if (turn.transposes) std::swap(walk.down, walk.right);
+  const auto mirror = [&](int64_t& step, int64_t length) {
+    walk.start += (length - 1) * step;
+    step = -step;
+  };
+  if (turn.mirrors_x) mirror(walk.right, upright.shape()[1]);
+  if (turn.mirrors_y) mirror(walk.down, upright.shape()[0]);
+
+  const std::size_t size = picture.shape()[2] * size_of(picture.dtype());
+  const auto copy = size == 1 ? gather<1> : size == 3 ? gather<3> : size == 4 ? gather<4> : gather<0>;
+  copy(static_cast<const std::uint8_t*>(picture.data()), walk, size, upright);
+}
+
+Shape with_sides_turned(Shape shape, Turn turn) {
+  if (turn.transposes) std::swap(shape[0], shape[1]);
+  return shape;
+}
+
 }  // namespace
 
 int exif_orientation(Bytes exif) {
@@ -56,28 +77,31 @@ int exif_orientation(Bytes exif) {
   return 1;
 }
 
+// After any transposing, 1 to 4 and 5 to 8 each go: as it is, mirrored, half a turn, upside down.
+Turn::Turn(int orientation)
+    : transposes(orientation >= 5),
+      mirrors_x(orientation % 4 == 2 || orientation % 4 == 3),
+      mirrors_y(orientation % 4 == 3 || orientation % 4 == 0) {}
+
 Tensor turned_upright(const Tensor& picture, int orientation) {
   if (orientation == 1) return picture;
-  Shape shape = picture.shape();
-  StoredLayout walk{.down = shape[1], .right = 1};
-  if (orientation >= 5) {
-    std::swap(shape[0], shape[1]);
-    std::swap(walk.down, walk.right);
-  }
-  const auto mirror = [&](int64_t& step, int64_t length) {
-    walk.start += (length - 1) * step;
-    step = -step;
-  };
-  // After any transposing, 1 to 4 and 5 to 8 each go: as it is, mirrored, half a turn, upside down.
-  const int turn = (orientation - 1) % 4;
-  if (turn == 1 || turn == 2) mirror(walk.right, shape[1]);
-  if (turn == 2 || turn == 3) mirror(walk.down, shape[0]);
-
-  Tensor upright(picture.dtype(), shape);
-  const std::size_t size = shape[2] * size_of(picture.dtype());
-  const auto copy = size == 1 ? gather<1> : size == 3 ? gather<3> : size == 4 ? gather<4> : gather<0>;
-  copy(static_cast<const std::uint8_t*>(picture.data()), walk, size, upright);
+  const Turn turn(orientation);
+  Tensor upright(picture.dtype(), with_sides_turned(picture.shape(), turn));
+  copy_upright(picture, turn, upright);
   return upright;
+}
+
+SlicedArray turned_upright(const SlicedArray& picture, int orientation) {
+  if (orientation == 1) return {picture.dtype, picture.shape, picture.read};
+  const Turn turn(orientation);
+  const Shape shape = with_sides_turned(picture.shape, turn);
+  return {picture.dtype, shape, [=](Shape start, Tensor& piece) {
+            expect_piece(picture.dtype, shape, start, piece);
+            if (turn.mirrors_x) start[1] = shape[1] - start[1] - piece.shape()[1];
+            if (turn.mirrors_y) start[0] = shape[0] - start[0] - piece.shape()[0];
+            copy_upright(read_piece(picture, with_sides_turned(start, turn), with_sides_turned(piece.shape(), turn)),
+                         turn, piece);
+          }};
 }
 
 }  // namespace anysize::image

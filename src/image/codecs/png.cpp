@@ -1,14 +1,15 @@
 #include <png.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdio>
-#include <cstring>
 #include <new>
+#include <utility>
+#include <vector>
 
 #include "image/codecs/codecs.h"
 #include "image/codecs/orientation.h"
-#include "image/pixels.h"
 
 namespace anysize::image {
 namespace {
@@ -16,37 +17,55 @@ namespace {
 /// The most bytes that one byte of a deflate stream can stand for.
 constexpr std::size_t best_compression = 1032;
 
-class PngDecoder {
+/// The tag may follow the pixels, where libpng would find it only after decoding them. Damage is left to libpng.
+int png_orientation(const ByteSource& file) {
+  constexpr std::size_t signature = 8;
+  constexpr std::size_t checksum = 4;
+  constexpr std::size_t longest_exif = 8 << 20;
+  // A chunk starts with its length and a name of four letters.
+  std::array<std::byte, 8> header{};
+  for (std::size_t at = signature; at + header.size() <= file.size && file.read(at, header);) {
+    const std::size_t length = number_at(header, 0, 4, /*big_endian=*/true);
+    at += header.size();
+    if (text_of(header).ends_with("IEND") || at + length > file.size) break;
+    if (text_of(header).ends_with("eXIf")) {
+      std::vector<std::byte> exif(std::min(length, longest_exif));
+      return file.read(at, exif) ? exif_orientation(exif) : 1;
+    }
+    at += length + checksum;
+  }
+  return 1;
+}
+
+class PngDecoder : public Decoder {
  public:
-  explicit PngDecoder(Bytes file)
-      : unread_(file),
+  explicit PngDecoder(ByteSource file)
+      : file_(std::move(file)),
         state_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, give_up, ignore_warning)),
         info_(png_create_info_struct(state_)) {}
-  PngDecoder(const PngDecoder&) = delete;
-  PngDecoder& operator=(const PngDecoder&) = delete;
-  ~PngDecoder() { png_destroy_read_struct(&state_, &info_, nullptr); }
+  ~PngDecoder() override { png_destroy_read_struct(&state_, &info_, nullptr); }
 
-  Tensor decode() {
+  /// With no `limits`, the picture is to be held whole.
+  void read_header(const StreamLimits* limits) {
     if (info_ == nullptr) throw std::bad_alloc();
-    call([&] { read_header(); });
+    call([&] { read_info(); });
     const Size size{png_get_image_height(state_, info_), png_get_image_width(state_, info_)};
-    check_limits<Error>(size, "is a PNG picture of");
-    if (png_get_rowbytes(state_, info_) * size.height / best_compression > unread_.size()) {
-      fail_as_hollow("PNG", unread_.size(), size);
+    limits == nullptr ? check_limits_or_advise(size, "is a PNG picture of")
+                      : check_sides<Error>(size, "is a PNG picture of");
+    if (png_get_rowbytes(state_, info_) * size.height / best_compression > unread()) {
+      fail_as_hollow("PNG", unread(), size);
     }
-    int passes = 0;
-    call([&] { passes = set_conversions(); });
+    call([&] { passes_ = set_conversions(); });
+    stored_ = {png_get_bit_depth(state_, info_) == 16 ? DType::uint16 : DType::uint8,
+               {size.height, size.width, png_get_channels(state_, info_)},
+               png_orientation(file_)};
+  }
 
-    const int64_t channels = png_get_channels(state_, info_);
-    const DType dtype = png_get_bit_depth(state_, info_) == 16 ? DType::uint16 : DType::uint8;
-    const Tensor picture(dtype, {size.height, size.width, channels});
-    const Pixels pixels = pixels_of(picture);
-    call([&] {
-      for (int64_t row = 0; row < passes * size.height; ++row) {
-        png_read_row(state_, static_cast<png_bytep>(pixels.at(row % size.height, 0)), nullptr);
-      }
-    });
-    return turned_upright(picture, orientation());
+  void decode(const SlicedArray& to, const Progress& progress) override {
+    const auto decode_row = [&](void* row) {
+      call([&] { png_read_row(state_, static_cast<png_bytep>(row), nullptr); });
+    };
+    decode_rows(to, decode_row, progress, passes_);
   }
 
  private:
@@ -60,11 +79,13 @@ class PngDecoder {
 
   static void read(png_structp state, png_bytep to, std::size_t count) {
     auto& decoder = *static_cast<PngDecoder*>(png_get_io_ptr(state));
-    decoder.ran_out_ = count > decoder.unread_.size();
+    decoder.ran_out_ = count > decoder.unread() ||
+                       !decoder.file_.read(decoder.position_, std::as_writable_bytes(std::span(to, count)));
     if (decoder.ran_out_) give_up(state, "");
-    std::memcpy(to, decoder.unread_.data(), count);
-    decoder.unread_ = decoder.unread_.subspan(count);
+    decoder.position_ += count;
   }
+
+  std::size_t unread() const { return file_.size - position_; }
 
   template <class Calls>
   void call(const Calls& calls) {
@@ -73,12 +94,11 @@ class PngDecoder {
     fail<Error>("is a PNG picture that is damaged: {}", cause_.data());
   }
 
-  void read_header() {
+  void read_info() {
     png_set_read_fn(state_, this, read);
     png_set_user_limits(state_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     // Text and colour profiles are of no use here, and may inflate to any size.
     png_set_keep_unknown_chunks(state_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
-    png_set_keep_unknown_chunks(state_, PNG_HANDLE_CHUNK_AS_DEFAULT, reinterpret_cast<png_const_bytep>("eXIf"), 1);
     png_read_info(state_, info_);
   }
 
@@ -94,44 +114,28 @@ class PngDecoder {
     return passes;
   }
 
-  int orientation() {
-    // The tag may follow the pixels. Those are whole by now, so damage further on does not matter.
-    completes(escape_, [&] { png_read_end(state_, info_); });
-    png_uint_32 size = 0;
-    png_bytep exif = nullptr;
-    png_get_eXIf_1(state_, info_, &size, &exif);
-    return exif_orientation(std::as_bytes(std::span(exif, size)));
-  }
-
   std::jmp_buf escape_{};
   std::array<char, 200> cause_{};
   bool ran_out_ = false;
-  Bytes unread_;
+  ByteSource file_;
+  std::size_t position_ = 0;
+  int passes_ = 1;
   png_structp state_;
   png_infop info_;
 };
 
 }  // namespace
 
-Tensor decode_png(Bytes file) { return PngDecoder(file).decode(); }
+Tensor decode_png(Bytes file) {
+  PngDecoder decoder(source_of(file));
+  decoder.read_header(nullptr);
+  return decoder.decode_whole();
+}
 
-std::string encode_png(const Tensor& picture) {
-  const Shape& shape = picture.shape();
-  png_image image{.version = PNG_IMAGE_VERSION,
-                  .width = static_cast<png_uint_32>(shape[1]),
-                  .height = static_cast<png_uint_32>(shape[0]),
-                  .format = shape[2] == 1   ? PNG_FORMAT_GRAY
-                            : shape[2] == 3 ? PNG_FORMAT_RGB
-                                            : PNG_FORMAT_RGBA,
-                  .flags = PNG_IMAGE_FLAG_FAST};
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::string file(size, '\0');
-  if (png_image_write_to_memory(&image, file.data(), &size, 0, picture.values<std::uint8_t>().data(), 0, nullptr) ==
-      0) {
-    fail<Error>("cannot encode a PNG picture: {}", static_cast<const char*>(image.message));
-  }
-  file.resize(size);
-  return file;
+std::unique_ptr<Decoder> open_png(ByteSource file, const StreamLimits& limits) {
+  auto decoder = std::make_unique<PngDecoder>(std::move(file));
+  decoder->read_header(&limits);
+  return decoder;
 }
 
 }  // namespace anysize::image

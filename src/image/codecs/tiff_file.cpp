@@ -17,18 +17,23 @@ bool warns_of_lost_pixels(std::string_view module, std::string_view format) {
 
 }  // namespace
 
-TiffFile::TiffFile(ByteSource source) : source_(std::move(source)) {
+TIFF* open_tiff_handle(const char* mode, void* client, const TiffCallbacks& callbacks) {
   const std::unique_ptr<TIFFOpenOptions, void (*)(TIFFOpenOptions*)> options(TIFFOpenOptionsAlloc(),
                                                                              TIFFOpenOptionsFree);
   if (!options) throw std::bad_alloc();
-  TIFFOpenOptionsSetErrorHandlerExtR(options.get(), note_error, this);
-  TIFFOpenOptionsSetWarningHandlerExtR(options.get(), note_warning, this);
-  const auto write = [](thandle_t, void*, tmsize_t) { return tmsize_t{-1}; };
+  TIFFOpenOptionsSetErrorHandlerExtR(options.get(), callbacks.error, client);
+  TIFFOpenOptionsSetWarningHandlerExtR(options.get(), callbacks.warning, client);
   const auto close = [](thandle_t) { return 0; };
+  return TIFFClientOpenExt("TIFF", mode, client, callbacks.read, callbacks.write, callbacks.seek, close, callbacks.size,
+                           callbacks.map, nullptr, options.get());
+}
+
+TiffFile::TiffFile(ByteSource source, Bytes mapped) : source_(std::move(source)), mapped_(mapped) {
   const auto size = [](thandle_t file) { return toff_t{static_cast<TiffFile*>(file)->size()}; };
   expect([&] {
-    handle_.reset(
-        TIFFClientOpenExt("TIFF", "r", this, read, write, seek, close, size, nullptr, nullptr, options.get()));
+    handle_.reset(open_tiff_handle(
+        "r", this,
+        {.read = read, .seek = seek, .size = size, .map = map, .error = note_error, .warning = note_warning}));
     // libtiff also reports the bad tags that it can do without.
     if (handle_) complaint_.clear();
     return handle_ != nullptr;
@@ -59,6 +64,14 @@ tmsize_t TiffFile::read(thandle_t file, void* to, tmsize_t count) {
 toff_t TiffFile::seek(thandle_t file, toff_t offset, int whence) {
   auto& self = *static_cast<TiffFile*>(file);
   return self.position_ = offset + (whence == SEEK_CUR ? self.position_ : whence == SEEK_END ? self.size() : 0);
+}
+
+int TiffFile::map(thandle_t file, void** start, toff_t* size) {
+  const Bytes mapped = static_cast<TiffFile*>(file)->mapped_;
+  if (mapped.empty()) return 0;
+  *start = const_cast<std::byte*>(mapped.data());
+  *size = mapped.size();
+  return 1;
 }
 
 int TiffFile::note_error(TIFF* /*handle*/, void* file, const char* /*module*/, const char* format, va_list arguments) {

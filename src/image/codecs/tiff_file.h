@@ -7,21 +7,31 @@
 #include <memory>
 #include <string>
 
-#include "base/file.h"
+#include "image/codecs/byte_source.h"
 
 namespace anysize::image {
 
-/// Bytes that can be read at any place, so that they need not all be in memory.
-struct ByteSource {
-  std::size_t size = 0;
-  /// Is asked only for bytes below `size`. False if they cannot be read; it must not throw.
-  std::function<bool(std::size_t offset, std::span<std::byte> into)> read;
+/// What libtiff calls, with the client's pointer, in place of the system and of stderr.
+struct TiffCallbacks {
+  static tmsize_t refuse(thandle_t /*client*/, void* /*data*/, tmsize_t /*count*/) { return -1; }
+
+  TIFFReadWriteProc read = refuse;
+  TIFFReadWriteProc write = refuse;
+  TIFFSeekProc seek = nullptr;
+  TIFFSizeProc size = nullptr;
+  TIFFMapFileProc map = nullptr;
+  TIFFErrorHandlerExtR error = nullptr;
+  TIFFErrorHandlerExtR warning = nullptr;
 };
+
+/// Null on failure.
+TIFF* open_tiff_handle(const char* mode, void* client, const TiffCallbacks& callbacks);
 
 /// For one thread at a time. It starts at the first page.
 class TiffFile {
  public:
-  explicit TiffFile(ByteSource source);
+  /// libtiff reads all of a strip's bytes before it decodes a row, unless it is given the same file `mapped`.
+  explicit TiffFile(ByteSource source, Bytes mapped = {});
   TiffFile(const TiffFile&) = delete;
   TiffFile& operator=(const TiffFile&) = delete;
 
@@ -42,10 +52,12 @@ class TiffFile {
  private:
   static tmsize_t read(thandle_t file, void* to, tmsize_t count);
   static toff_t seek(thandle_t file, toff_t offset, int whence);
+  static int map(thandle_t file, void** start, toff_t* size);
   static int note_error(TIFF* handle, void* file, const char* module, const char* format, va_list arguments);
   static int note_warning(TIFF* handle, void* file, const char* module, const char* format, va_list arguments);
 
   ByteSource source_;
+  Bytes mapped_;
   std::size_t position_ = 0;
   bool ran_out_ = false;
   /// The first since `expect` began.

@@ -58,8 +58,8 @@ bool has_plain_colours(std::uint16_t photometric) { return photometric <= PHOTOM
 
 }  // namespace
 
-TiffReader::TiffReader(ByteSource source)
-    : file_(std::move(source)),
+TiffReader::TiffReader(ByteSource source, Bytes mapped)
+    : file_(std::move(source), mapped),
       samples_(at_its_picture(file_)),
       size_(size_of_page(file_)),
       is_tiled_(TIFFIsTiled(file_.handle()) != 0),
@@ -98,7 +98,7 @@ void TiffReader::for_each_block(int64_t top, int64_t left, Size window,
   }
 }
 
-void TiffReader::check_length(const Block& block) const {
+std::size_t TiffReader::checked_length(const Block& block) const {
   TIFF* tiff = file_.handle();
   const std::uint64_t offset = TIFFGetStrileOffset(tiff, block.index);
   const std::uint64_t length = TIFFGetStrileByteCount(tiff, block.index);
@@ -110,6 +110,40 @@ void TiffReader::check_length(const Block& block) const {
   const std::uint64_t ratio = best_ratio(file_.tag<std::uint16_t>(TIFFTAG_COMPRESSION));
   if (ratio != 0 && length * ratio < (is_tiled_ ? TIFFTileSize64(tiff) : TIFFVStripSize64(tiff, block.rows)))
     fail_as_hollow("TIFF", length, {block.rows, block_.width});
+  return length;
+}
+
+std::size_t TiffReader::check_blocks() const {
+  std::size_t longest = 0;
+  for_each_block(0, 0, size_, [&](const Block& block) { longest = std::max(longest, checked_length(block)); });
+  return longest;
+}
+
+int64_t TiffReader::row_bytes() const {
+  return ceil_div(block_.width * (samples_.per_pixel / planes_) * samples_.bits, 8);
+}
+
+Tensor TiffReader::empty_picture() const {
+  if (!has_plain_colours(samples_.photometric)) return {DType::uint8, {0, 0, 3}};
+  return samples_.to_picture({samples_.dtype, {0, 0, samples_.per_pixel}});
+}
+
+bool TiffReader::decodes_by_rows() const {
+  // These codecs decode a whole strip at its first row, and libtiff reverses the bits of one in a copy.
+  constexpr std::array<std::uint16_t, 4> whole_strip_codecs{COMPRESSION_JBIG, COMPRESSION_LERC, COMPRESSION_OJPEG,
+                                                            COMPRESSION_WEBP};
+  const auto compression = file_.tag<std::uint16_t>(TIFFTAG_COMPRESSION);
+  const bool is_fax = compression >= COMPRESSION_CCITTRLE && compression <= COMPRESSION_CCITTFAX4;
+  return !is_tiled_ && has_plain_colours(samples_.photometric) &&
+         std::ranges::count(whole_strip_codecs, compression) == 0 &&
+         (is_fax || file_.tag<std::uint16_t>(TIFFTAG_FILLORDER) != FILLORDER_LSB2MSB);
+}
+
+void TiffReader::read_row(int64_t y, int64_t plane, void* samples) {
+  row_.resize(std::max<int64_t>(row_bytes(), TIFFScanlineSize(file_.handle())));
+  file_.expect([&] { return TIFFReadScanline(file_.handle(), row_.data(), y, plane) == 1; });
+  samples_.unpack(row_.data(), 0, size_.width * samples_.per_pixel / planes_,
+                  static_cast<std::byte*>(samples) + plane * size_of(samples_.dtype), planes_);
 }
 
 Tensor TiffReader::read(int64_t top, int64_t left, Size window) {
@@ -119,14 +153,14 @@ Tensor TiffReader::read(int64_t top, int64_t left, Size window) {
   const int64_t padded = round_up(window.height, block_.height) * round_up(window.width, block_.width);
   if (padded > 2 * most_samples / samples_.per_pixel)
     fail<Error>("is a TIFF picture of {} in tiles of {}, which are mostly padding", describe(size_), describe(block_));
-  for_each_block(top, left, window, [&](const Block& block) { check_length(block); });
+  for_each_block(top, left, window, [&](const Block& block) { checked_length(block); });
   return has_plain_colours(samples_.photometric) ? samples_.to_picture(read_samples(top, left, window))
                                                  : read_as_rgb(top, left, window);
 }
 
 Tensor TiffReader::read_samples(int64_t top, int64_t left, Size window) {
   const int64_t adjacent = samples_.per_pixel / planes_;
-  const int64_t row_bytes = ceil_div(block_.width * adjacent * samples_.bits, 8);
+  const int64_t row_bytes = this->row_bytes();
   Tensor decoded(DType::uint8, {block_.height, row_bytes});
   Tensor samples(samples_.dtype, {window.height, window.width, samples_.per_pixel});
   const Pixels to = pixels_of(samples);
@@ -168,10 +202,8 @@ Tensor TiffReader::read_as_rgb(int64_t top, int64_t left, Size window) {
 }
 
 Tensor decode_tiff(Bytes file) {
-  TiffReader reader({file.size(), [file](std::size_t offset, std::span<std::byte> into) {
-                       std::ranges::copy(file.subspan(offset, into.size()), into.begin());
-                       return true;
-                     }});
+  TiffReader reader(source_of(file));
+  check_limits_or_advise(reader.size(), "is a TIFF picture of", reader.samples().per_pixel);
   return turned_upright(reader.read(0, 0, reader.size()), reader.orientation());
 }
 

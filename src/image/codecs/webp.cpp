@@ -30,6 +30,14 @@ int webp_orientation(Bytes file) {
 
 }  // namespace
 
+Size size_of_webp(Bytes start) {
+  int width = 0;
+  int height = 0;
+  // If this fails, so will decoding, which says why.
+  WebPGetInfo(reinterpret_cast<const std::uint8_t*>(start.data()), start.size(), &width, &height);
+  return {height, width};
+}
+
 Tensor decode_webp(Bytes file) {
   if (riff_chunk_header + number_at(file, 4, 4) > file.size()) fail_as_cut_short("WebP");
   const auto* content = reinterpret_cast<const std::uint8_t*>(file.data());
