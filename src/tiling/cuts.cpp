@@ -18,19 +18,18 @@ constexpr double allowance_for_length = 1.05;
 
 class Cutter {
  public:
-  Cutter(const SizedModel& model, int64_t bytes) : model_(model), bytes_(bytes), is_stored_(model.values.size()) {
+  Cutter(const SizedModel& model, int64_t bytes, const std::function<bool(const Part&)>& take)
+      : model_(model), bytes_(bytes), take_(take), is_stored_(model.values.size()) {
     for (const ValueId input : model.module.graph.inputs) is_stored_[input] = true;
   }
 
-  std::vector<Part> cut() {
-    std::vector<Part> parts;
+  bool cut() {
     while (done_ < ssize(model_.nodes)) {
-      Candidate next = choose_next();
-      for (const ValueId result : next.part.results) is_stored_[result] = true;
-      if (!next.part.results.empty()) parts.push_back(std::move(next.part));
-      done_ = next.end;
+      if (offer(whole_levels()) || offer(best_in_level(bytes_)) || offer(best_in_level(bytes_ / 3))) continue;
+      if (!offer_alone(done_)) return false;
+      ++done_;
     }
-    return parts;
+    return true;
   }
 
  private:
@@ -54,7 +53,7 @@ class Cutter {
   }
 
   /// The values to store so that the nodes from `end` on can run.
-  std::vector<ValueId> results_until(int end, bool may_recompute) const {
+  std::vector<ValueId> results_until(int end) const {
     std::vector<ValueId> results;
     // By value: the work of having it in a later part, and whether that would be by computing it again.
     std::vector<double> work(model_.values.size());
@@ -83,8 +82,8 @@ class Cutter {
       for (const ValueId output : node.outputs) {
         if (output == absent || is_stored_[output]) continue;
         const SizedValue& value = model_.values[output];
-        is_recomputed[output] = may_recompute && !value.must_be_stored && !value.is_output &&
-                                !model_.nodes[index].is_global && again <= work_of_storing(output);
+        is_recomputed[output] = !value.must_be_stored && !value.is_output && !model_.nodes[index].is_global &&
+                                again <= work_of_storing(output);
         work[output] = is_recomputed[output] ? again : work_of_storing(output);
         if (value.last_reader >= end || value.is_output) keep(output);
       }
@@ -92,16 +91,16 @@ class Cutter {
     return results;
   }
 
-  Candidate candidate_until(int end, bool may_recompute = true) const {
-    Candidate candidate{end, {.results = results_until(end, may_recompute)}};
-    Part& part = candidate.part;
-    part.is_whole = end > end_of_level(done_);
+  /// With all the nodes that lead from stored values to these results.
+  Part part_for(std::vector<ValueId> results) const {
+    Part part{.results = std::move(results)};
     std::vector<bool> is_needed(model_.values.size());
+    int last = -1;
     for (const ValueId result : part.results) {
       is_needed[result] = true;
-      candidate.work_of_storing += work_of_storing(result);
+      last = std::max(last, model_.values[result].producer);
     }
-    for (int index = end - 1; index >= 0; --index) {
+    for (int index = last; index >= 0; --index) {
       const Node& node = model_.node(index);
       const auto is_due = [&](ValueId value) { return value != absent && is_needed[value] && !is_stored_[value]; };
       if (std::ranges::none_of(node.outputs, is_due)) continue;
@@ -113,19 +112,26 @@ class Cutter {
       }
     }
     std::ranges::reverse(part.nodes);
+    return part;
+  }
+
+  Candidate candidate_until(int end) const {
+    Candidate candidate{end, part_for(results_until(end))};
+    candidate.part.is_whole = end > end_of_level(done_);
+    for (const ValueId result : candidate.part.results) candidate.work_of_storing += work_of_storing(result);
     return candidate;
   }
 
   /// Its work for each useful operation, or nothing if no tile fits.
-  std::optional<double> overhead_of(const Candidate& candidate) const {
+  std::optional<double> overhead_of(const Candidate& candidate, int64_t bytes) const {
     const Part& part = candidate.part;
     checkpoint(1000 * ssize(model_.nodes));
     Regions regions(model_, part);
     const auto cost_of = [&](const Grid& grid) {
-      regions.move_to_middle_of(grid);
+      regions.move_to_sample_of(grid);
       return estimate_tile(model_, part, regions);
     };
-    const std::optional<Grid> grid = find_grid(regions.finest(), bytes_, cost_of);
+    const std::optional<Grid> grid = find_grid(regions.finest(), bytes, cost_of);
     if (!grid) return std::nullopt;
     double useful = 1;
     for (const int node : part.nodes) useful += node >= done_ ? model_.nodes[node].work : 0;
@@ -155,29 +161,58 @@ class Cutter {
     for (int end = end_of_level(done_); end < ssize(model_.nodes);) {
       end = end_of_level(end);
       Candidate tried = candidate_until(end);
-      if (!overhead_of(tried)) break;
+      if (!overhead_of(tried, bytes_)) break;
       best = std::move(tried);
     }
     return best;
   }
 
-  Candidate choose_next() const {
-    if (bytes_ == 0) return candidate_until(done_ + 1, false);
-    if (auto whole = whole_levels()) return std::move(*whole);
+  std::optional<Candidate> best_in_level(int64_t bytes) const {
     std::optional<Candidate> best;
     double lowest = std::numeric_limits<double>::infinity();
     for (Candidate& candidate : candidates_in_level()) {
       if (candidate.part.results.empty()) return std::move(candidate);
-      const std::optional<double> overhead = overhead_of(candidate);
+      const std::optional<double> overhead = overhead_of(candidate, bytes);
       if (!overhead || *overhead > allowance_for_length * lowest) continue;
       lowest = std::min(lowest, *overhead);
       best = std::move(candidate);
     }
-    return best ? std::move(*best) : candidate_until(done_ + 1, false);
+    return best;
+  }
+
+  bool offer(const Part& part) {
+    if (!part.results.empty() && !take_(part)) return false;
+    for (const ValueId result : part.results) is_stored_[result] = true;
+    return true;
+  }
+
+  bool offer(const std::optional<Candidate>& candidate) {
+    if (!candidate || !offer(candidate->part)) return false;
+    done_ = candidate->end;
+    return true;
+  }
+
+  /// Stores a node's outputs. If need be, it first stores the inputs that were left to be computed again.
+  bool offer_alone(int index) {
+    for (std::vector<int> pending = {index}; !pending.empty();) {
+      const Node& node = model_.node(pending.back());
+      const auto is_missing = [&](ValueId value) { return model_.is_data(value) && !is_stored_[value]; };
+      std::vector<ValueId> results;
+      std::ranges::copy_if(node.outputs, std::back_inserter(results), is_missing);
+      if (offer(part_for(std::move(results)))) {
+        pending.pop_back();
+        continue;
+      }
+      const auto missing = std::ranges::find_if(node.inputs, is_missing);
+      if (missing == node.inputs.end()) return false;
+      pending.push_back(model_.values[*missing].producer);
+    }
+    return true;
   }
 
   const SizedModel& model_;
   const int64_t bytes_;
+  const std::function<bool(const Part&)>& take_;
   /// By value.
   std::vector<bool> is_stored_;
   int done_ = 0;
@@ -185,6 +220,8 @@ class Cutter {
 
 }  // namespace
 
-std::vector<Part> cut_into_parts(const SizedModel& model, int64_t bytes) { return Cutter(model, bytes).cut(); }
+bool cut_into_parts(const SizedModel& model, int64_t bytes, const std::function<bool(const Part&)>& take) {
+  return Cutter(model, bytes, take).cut();
+}
 
 }  // namespace anysize::tiling

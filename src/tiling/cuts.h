@@ -5,13 +5,14 @@
 // stored, unless computing it again from stored ones is cheaper.
 #pragma once
 
-#include <vector>
+#include <functional>
 
 #include "tiling/regions.h"
 
 namespace anysize::tiling {
 
-/// `bytes` is about what a tile may take. A node that needs more is a part by itself, as all are if it is 0.
-std::vector<Part> cut_into_parts(const SizedModel& model, int64_t bytes);
+/// Offers the parts to `take`, in order. They are chosen by an estimate of their tiles' memory, for about `bytes`, so
+/// `take` may find that one does not fit and refuse it. Shorter ones are then offered. False if it refuses one node.
+bool cut_into_parts(const SizedModel& model, int64_t bytes, const std::function<bool(const Part&)>& take);
 
 }  // namespace anysize::tiling

@@ -35,6 +35,9 @@ namespace {
 
 using Kind = Access::Kind;
 
+/// With fewer elements for each result, the partial results would take about as much memory as the input.
+constexpr int64_t fewest_reduced = 32;
+
 int64_t number(Expr expr) { return expr.constant().value(); }
 
 std::optional<Combination> combination_of(Reduce::Kind kind, DType dtype) {
@@ -161,7 +164,7 @@ class LocalityRules {
   }
 
   bool reduces(const std::vector<int64_t>& axes, bool keeps_axes, std::optional<Combination> combination) {
-    if (is_quantized()) combination.reset();
+    if (is_quantized() || element_count(shape(0)) / element_count(result_.space) < fewest_reduced) combination.reset();
     result_.combination = combination.value_or(Combination());
     result_.nesting.clear();
     const Shape given = shape(0);
@@ -317,7 +320,8 @@ class LocalityRules {
     // Over pixels, as in channel attention and Gram matrices, it is a sum like any other.
     const bool is_linear = !op.activation.function && op.activation.shift == 0 &&
                            operand(MatMul::bias_input) == absent && operand(MatMul::residual_input) == absent;
-    if (is_linear && !is_quantized() && !module_.constant(operand(1))) {
+    const bool is_deep = shape(0).back() >= std::max({fewest_reduced, shape(0).end()[-2], shape(1).back()});
+    if (is_linear && is_deep && !is_quantized() && !module_.constant(operand(1))) {
       result_.nesting.push_back(add_reduced_axis(shape(0).back()));
       reads(0, rank(0) - 1, result_.nesting.back());
       reads(1, rank(1) - 2, result_.nesting.back());

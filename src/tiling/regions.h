@@ -34,7 +34,8 @@ class Regions {
   const Grid& finest() const { return finest_; }
 
   void move_to(const Grid& grid, const Shape& tile);
-  void move_to_middle_of(const Grid& grid);
+  /// To a tile that stands for the others: an inner one, with halos all round.
+  void move_to_sample_of(const Grid& grid);
 
   /// The piece of a result that this tile is for.
   const Box& share(ValueId result) const { return shares_[result]; }

@@ -16,15 +16,20 @@ namespace anysize::tiling {
 /// Pieces and stores in the block start at multiples of this.
 inline constexpr int64_t block_alignment = 64;
 
+struct Tiles {
+  Grid grid;
+  int threads = 1;
+  /// Of the largest.
+  int64_t bytes = 0;
+  /// As in TileCost, of one.
+  double work = 0;
+};
+
 struct ScheduledPart {
   std::unique_ptr<CompiledPart> compiled;
-  Grid grid;
-  /// Each thread needs scratch. The grid is chosen for one, so that results do not depend on how many there are.
-  int threads = 1;
+  Tiles tiles;
   /// Of its tiles in the block.
   int64_t offset = 0;
-  /// As in TileCost, of one tile.
-  double work = 0;
 };
 
 struct StorePlace {

@@ -30,7 +30,8 @@ class TileLoop {
               ? store_on_disk(dtype, shape, *scratch_, place.offset, controls.pool)
               : store_in_memory(Tensor::borrow(dtype, shape, controls.memory.data() + place.offset), controls.pool);
     }
-    for (const ScheduledPart& part : schedule.parts) work_ += part.work * static_cast<double>(element_count(part.grid));
+    for (const ScheduledPart& part : schedule.parts)
+      work_ += part.tiles.work * static_cast<double>(element_count(part.tiles.grid));
   }
 
   void run() {
@@ -43,7 +44,7 @@ class TileLoop {
 
  private:
   void run(const ScheduledPart& scheduled) {
-    const ThreadLimit limit(scheduled.threads);
+    const ThreadLimit limit(scheduled.tiles.threads);
     const Part& part = scheduled.compiled->part();
     std::map<ValueId, Accumulator> accumulators;
     for (const ValueId result : part.results) {
@@ -52,12 +53,12 @@ class TileLoop {
         accumulators.try_emplace(result, model_.dtype(result), model_.values[result].shape, producer.locality);
     }
     // Row by row, as pictures lie in files. The grid has the width first.
-    const Shape counts(scheduled.grid.rbegin(), scheduled.grid.rend());
+    const Shape counts(scheduled.tiles.grid.rbegin(), scheduled.tiles.grid.rend());
     for_each_index(counts, [&](const Shape& index, int64_t /*position*/) {
       if (controls_.progress) controls_.progress(std::min(done_ / work_, 1.0));
-      scheduled.compiled->regions().move_to(scheduled.grid, {index.rbegin(), index.rend()});
+      scheduled.compiled->regions().move_to(scheduled.tiles.grid, {index.rbegin(), index.rend()});
       run_tile(*scheduled.compiled, controls_.memory.data() + scheduled.offset, accumulators);
-      done_ += scheduled.work;
+      done_ += scheduled.tiles.work;
     });
     for (auto& [value, accumulator] : accumulators)
       stores_.at(value).write(Shape(model_.values[value].shape.size()), std::move(accumulator).result());

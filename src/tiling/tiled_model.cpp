@@ -193,7 +193,7 @@ class TiledModel::Run {
       worst = *obstacle;
       // Tiles that only just fit would be of a few pixels, and take for ever.
       const int64_t needed = std::max(worst.bytes, enough);
-      enough = round_limit(worst.reason == Obstacle::Reason::tile ? 2 * needed : needed + needed / 16);
+      enough = round_limit(worst.reason == Obstacle::Reason::tile ? 2 * needed : needed + needed / 4);
       result = schedule_within(request, enough);
     }
     const std::string reason = fmt::format("{} needs {}",

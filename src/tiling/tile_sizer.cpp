@@ -1,0 +1,90 @@
+#include "tiling/tile_sizer.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/indexing.h"
+#include "base/resource_limits.h"
+#include "base/thread_pool.h"
+#include "tiling/accumulator.h"
+
+namespace anysize::tiling {
+namespace {
+
+/// Tiles leave this part of their room for the scratch of further threads.
+constexpr int64_t share_for_threads = 16;
+
+}  // namespace
+
+TileSizer::TileSizer(const ScheduleRequest& request, CompiledPart& compiled)
+    : request_(request), model_(request.model), compiled_(compiled), regions_(compiled.regions()) {}
+
+std::optional<Tiles> TileSizer::fit_into(int64_t room) {
+  const auto cost_of = [&](const Grid& grid) { return cost_of_sample(grid); };
+  // The sample is usually the largest tile. Where another is, the search aims lower.
+  for (int64_t aim = room - room / share_for_threads;; aim -= aim / 8 + 1) {
+    const Grid grid = find_grid(regions_.finest(), aim, cost_of).value_or(regions_.finest());
+    const int64_t most = most_bytes(grid, 1, room);
+    if (most <= room) return Tiles{.grid = grid, .bytes = most, .work = cost_of(grid).work};
+    least_ = std::max(most, cost_of(grid).bytes);
+    if (grid == regions_.finest()) return std::nullopt;
+  }
+}
+
+void TileSizer::add_threads(Tiles& tiles, int64_t room) {
+  for (int threads = request_.threads; threads > 1; threads -= ceil_div(threads, 4)) {
+    const int64_t bytes = most_bytes(tiles.grid, threads, room);
+    if (bytes > room) continue;
+    tiles.threads = threads;
+    tiles.bytes = bytes;
+    return;
+  }
+}
+
+Obstacle TileSizer::obstacle() const {
+  const int node = compiled_.part().nodes.back();
+  return {describe(model_.node(node)), least_,
+          model_.nodes[node].is_global ? Obstacle::Reason::global : Obstacle::Reason::tile};
+}
+
+int64_t TileSizer::bytes_of_tile(int threads) {
+  const ThreadLimit limit(threads);
+  compiled_.bind();
+  int64_t total = compiled_.working_bytes();
+  int64_t for_calls = 0;
+  const auto add_piece = [&](ValueId value, const Box& box) {
+    // A device needs a copy in any case.
+    if (request_.backend.device() != nullptr || !request_.is_used_in_place(value, box))
+      total += round_up(model_.bytes(value, box), block_alignment);
+    const bool is_callers = model_.values[value].producer < 0 || model_.values[value].is_output;
+    if (is_callers && !request_.tensors.contains(value)) for_calls = std::max(for_calls, model_.bytes(value, box));
+  };
+  const Part& part = compiled_.part();
+  for (const ValueId source : part.sources) add_piece(source, regions_.held(source));
+  for (const ValueId result : part.results) {
+    add_piece(result, regions_.share(result));
+    if (!part.is_whole && model_.nodes[model_.values[result].producer].is_reduction)
+      total += Accumulator::bytes_for(element_count(model_.values[result].shape));
+  }
+  return total + for_calls;
+}
+
+TileCost TileSizer::cost_of_sample(const Grid& grid) {
+  regions_.move_to_sample_of(grid);
+  return {bytes_of_tile(1), estimate_tile(model_, compiled_.part(), regions_).work};
+}
+
+int64_t TileSizer::most_bytes(const Grid& grid, int threads, int64_t room) {
+  regions_.move_to_sample_of(grid);
+  int64_t most = bytes_of_tile(threads);
+  std::set<Shape> seen;
+  Shape tile(grid.size());
+  for (bool has_tile = true; has_tile && most <= room; has_tile = next_index(tile, grid)) {
+    checkpoint(1000 * ssize(compiled_.part().nodes));
+    regions_.move_to(grid, tile);
+    if (seen.insert(compiled_.sizes()).second) most = std::max(most, bytes_of_tile(threads));
+  }
+  return most;
+}
+
+}  // namespace anysize::tiling
