@@ -28,6 +28,12 @@ void refuse_to_overwrite(const fs::path& model, const fs::path& output, std::str
   }
 }
 
+void make_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail("cannot make the folder '{}': {}", folder.string(), error.message());
+}
+
 void write_text(const fs::path& path, std::string_view text) {
   std::error_code error;
   const fs::file_status status = fs::symlink_status(path, error);

@@ -19,6 +19,9 @@ constexpr std::size_t long_write = 32 << 20;
 void refuse_to_overwrite(const std::filesystem::path& model, const std::filesystem::path& output,
                          std::string_view what);
 
+/// With the folders above it. It may be there already.
+void make_folder(const std::filesystem::path& folder);
+
 /// Writes the whole file or nothing. A pipe or a device, such as /dev/stdout, is written to as it is.
 void write_text(const std::filesystem::path& path, std::string_view text);
 

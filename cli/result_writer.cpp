@@ -26,12 +26,6 @@ bool may_be_picture(const InputForm& given, const TensorInfo& input) {
   return given.dtype == DType::uint8 || (given.dtype == DType::float32 && has_other_rank);
 }
 
-void make_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) fail("cannot make the folder '{}': {}", folder.string(), error.message());
-}
-
 void add_pair(Named<SlicedArray>& arrays, std::string name, const std::array<double, 2>& pair) {
   while (find_named(arrays, name)) name += "_";
   Tensor numbers(DType::float64, {2});

@@ -23,12 +23,6 @@ fs::path find_our_library(std::string_view name) {
   fail("this anysize was built without {}; `make` builds it", name);
 }
 
-void make_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) fail("cannot make the folder '{}': {}", folder.string(), error.message());
-}
-
 /// By renaming, so that a server which has the earlier copy loaded is not harmed.
 void copy_into(const fs::path& folder, const fs::path& file) {
   make_folder(folder);
