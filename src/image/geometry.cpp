@@ -173,8 +173,7 @@ class Planner {
 
 void check_size(Held held, Size size, std::string_view subject, int64_t channels) {
   if (held == Held::whole) return check_limits<ShapeError>(size, subject, channels);
-  if (size.height > longest_side || size.width > longest_side)
-    fail<ShapeError>("{} {}, over the limit of {} pixels on a side", subject, describe(size), longest_side);
+  check_sides<ShapeError>(size, subject);
 }
 
 std::vector<FitStage> plan_stages(Size picture, std::span<const FitStep> steps, const Target& target, Held held) {
