@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 from PIL import Image, ImageDraw
 
 SIZES = {"large": (1080, 1920), "odd": (333, 517), "tall": (320, 240)}
-ROWS = 8
+ROWS = 6
 
 
 def edge_network(height: int, width: int) -> onnx.ModelProto:
