@@ -1,9 +1,11 @@
 #include "base/array_views.h"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "base/fail.h"
+#include "base/file.h"
 #include "base/indexing.h"
 #include "base/text.h"
 
@@ -61,6 +63,13 @@ SlicedArray in_memory(Tensor tensor) {
       [tensor, data](std::size_t at, std::span<const std::byte> from) {
         std::copy_n(from.data(), from.size(), data + at);
       });
+}
+
+SlicedArray scratch_array(DType dtype, const Shape& shape, const std::optional<std::string>& folder) {
+  const auto file = std::make_shared<ScratchFile>(folder, bytes_in(dtype, shape));
+  return in_row_major(
+      dtype, shape, [file](std::size_t offset, std::span<std::byte> into) { file->read(offset, into); },
+      [file](std::size_t offset, Bytes bytes) { file->write(offset, bytes); });
 }
 
 SlicedArray in_row_major(DType dtype, const Shape& shape, ReadAt read, WriteAt write) {

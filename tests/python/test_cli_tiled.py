@@ -25,6 +25,7 @@ from tests.support.pictures import as_input, deep_noise, echo, encoded, noise, s
 TILED = "--tiled --memory-limit 2M"
 SCENE = scene(301, 403)
 RGB = Image.fromarray(SCENE)
+PLANES = {"photometric": "rgb", "planarconfig": "separate"}
 BYTES = echo(("N", "H", "W", 3), np.uint8)
 
 
@@ -81,14 +82,13 @@ def array_file(array, write=np.save):
 
 
 def test_every_kind_of_file(compare, tmp_path):
-    planes = {"photometric": "rgb", "planarconfig": "separate"}
     deep = deep_noise(301, 403, 3)
     rows = [row.tobytes() for row in SCENE]
     files = {
         "strips.tif": tiff_file(SCENE, rowsperstrip=7, compression="lzw", predictor=True),
         "tiles.tif": tiff_file(deep, tile=(32, 48), bigtiff=True, byteorder=">", compression="zstd"),
-        "planes.tif": tiff_file(np.moveaxis(deep, 2, 0), tile=(64, 64), **planes),
-        "floats.tif": tiff_file(np.moveaxis(SCENE / 255, 2, 0), rowsperstrip=40, **planes),
+        "planes.tif": tiff_file(np.moveaxis(deep, 2, 0), tile=(64, 64), **PLANES),
+        "floats.tif": tiff_file(np.moveaxis(SCENE / 255, 2, 0), rowsperstrip=40, **PLANES),
         "jpeg tiles.tif": tiff_file(SCENE, compression="jpeg", tile=(64, 64)),
         "ycbcr.tif": encoded(RGB.convert("YCbCr"), "TIFF", compression="tiff_lzw"),
         "palette.tif": encoded(RGB.quantize(50), "TIFF"),
@@ -190,15 +190,13 @@ def peak_memory(folder, line):
 
 @pytest.fixture(scope="module")
 def large():
-    """34 MiB, in rows too long to compress much."""
-    return np.tile(noise(30, 4001, 3), (100, 1, 1))
+    """34 MiB, which repeat so that they are quick to compress."""
+    return np.tile(noise(30, 101, 3), (100, 40, 1))
 
 
 LARGE_FILES = {
     "one strip.tif": lambda picture: tiff_file(picture, rowsperstrip=3000, compression="zstd"),
-    "one plain strip a plane.tif": lambda picture: tiff_file(
-        np.moveaxis(picture, 2, 0), rowsperstrip=3000, photometric="rgb", planarconfig="separate"
-    ),
+    "one plain strip a plane.tif": lambda picture: tiff_file(np.moveaxis(picture, 2, 0), rowsperstrip=3000, **PLANES),
     "tiles.tif": lambda picture: tiff_file(picture, tile=(256, 256)),
     "rows.png": lambda picture: encoded(picture, "PNG", compress_level=0),
     "progressive.jpg": lambda picture: encoded(picture, "JPEG", progressive=True, quality=10),
@@ -231,6 +229,9 @@ def test_strips_too_large_to_decode_at_once_in_each_compression(compare, tmp_pat
         "lzw.tif": tiff_file(deep, compression="lzw", predictor=True, byteorder=">", **one_strip),
         "packbits.tif": tiff_file(deep, compression="packbits", **one_strip),
         "floats.tif": tiff_file(deep / np.float32(999), compression="zlib", predictor=True, rowsperstrip=1000),
+        "planes.tif": tiff_file(
+            np.stack([deep, deep // 2, ~deep])[:, :700], compression="zstd", rowsperstrip=600, **PLANES
+        ),
         "jpeg.tif": tiff_file(np.tile(SCENE, (5, 3, 1)), compression="jpeg", rowsperstrip=1520),
         "fax.tif": encoded(np.tile(picture > 9, (2, 2)), "TIFF", compression="group4", strip_size=2**30),
     }
@@ -312,6 +313,18 @@ def test_nothing_is_left_after_ctrl_c_or_a_kill(large, tmp_path, end, stage):
         process.send_signal(end)
         assert process.wait() == -end
     assert [*tmp_path.glob("scratch/*"), *tmp_path.glob("out/*")] == []
+    shutil.rmtree(tmp_path)
+
+
+def test_a_hangup_that_nohup_ignores_does_not_end_a_write(large, tmp_path):
+    np.save(tmp_path / "a.npy", large[None])
+    save(BYTES, tmp_path / "model.onnx")
+    with started(tmp_path, "a.npy --npy", preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)) as process:
+        while process.poll() is None:
+            process.send_signal(signal.SIGHUP)
+            time.sleep(0.002)
+        assert process.returncode == 0
+    assert np.array_equal(np.load(tmp_path / "out/a.y.npy")[0], large)
     shutil.rmtree(tmp_path)
 
 

@@ -142,8 +142,7 @@ bool TiffReader::decodes_by_rows() const {
 void TiffReader::read_row(int64_t y, int64_t plane, void* samples) {
   row_.resize(std::max<int64_t>(row_bytes(), TIFFScanlineSize(file_.handle())));
   file_.expect([&] { return TIFFReadScanline(file_.handle(), row_.data(), y, plane) == 1; });
-  samples_.unpack(row_.data(), 0, size_.width * samples_.per_pixel / planes_,
-                  static_cast<std::byte*>(samples) + plane * size_of(samples_.dtype), planes_);
+  samples_.unpack(row_.data(), 0, size_.width * samples_.per_pixel / planes_, samples, 1);
 }
 
 Tensor TiffReader::read(int64_t top, int64_t left, Size window) {

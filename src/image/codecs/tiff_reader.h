@@ -40,7 +40,7 @@ class TiffReader {
 
   /// Whether a strip can be decoded without holding it, by `read_row`.
   bool decodes_by_rows() const;
-  /// Puts one plane of row `y` among a row of unpacked samples. Going back, or to another plane, restarts the strip.
+  /// Unpacks the samples of one plane of row `y`. Going back, or to another plane, restarts the strip.
   void read_row(int64_t y, int64_t plane, void* samples);
 
  private:
