@@ -152,6 +152,9 @@ def test_several_inputs_and_outputs_and_an_engine_files_own_fit(compare, tmp_pat
     compare(two_inputs(), "gain.npy gain.npy --input image=a.png --tiff")
     compare(two_inputs(), "both.npz")
     compare(small_net(), "a.png", rounds=True)
+    pooled = node("MaxPool", "x", "coarse", kernel_shape=[8, 8], strides=[8, 8])
+    nodes = [node("Neg", "x", "y"), pooled, node("NonZero", "coarse", "found")]
+    compare(make_model(nodes, {"x": ["N", 3, "H", "W"]}, ["found", "y"]), "a.png --png")
 
     anysize_command("build", save(echo(), tmp_path / "echo.onnx"), "-o", tmp_path / "echo.engine", "--fit", "scale:2")
     done = anysize_command("run", "echo.engine", "a.png", "--no-npz", *TILED.split(), cwd=tmp_path)
