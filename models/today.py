@@ -77,6 +77,7 @@ TODAY = {
     "convnext_t": Entry(lambda: from_timm("convnext_tiny"), 224, (224, 448, 32)),
     "efficientnet_b0": Entry(lambda: from_timm("efficientnet_b0"), 224, (224, 512, 1)),
     "esrgan_compact": Entry(lambda: from_spandrel("Compact", num_conv=16, upscale=4), 64, (128, 256, 1)),
+    "esrgan_23": Entry(lambda: from_spandrel("ESRGAN", num_blocks=23), 16, (32, 96, 1)),
     "nafnet": Entry(lambda: from_spandrel("NAFNet", **NAFNET), 128, (256, 512, 16)),
     "swinir_light": Entry(lambda: from_spandrel("SwinIR", upsampler="pixelshuffledirect", **SWINIR), 72, (80, 160, 8)),
     "raft_small": Entry(raft, 128, (192, 384, 8)),

@@ -20,8 +20,8 @@ CompiledPart::CompiledPart(const SizedModel& model, Part part, const Backend& ba
   module.typical = {typical};
   Dump dump;
   dump.write("part", module);
-  plan_.emplace(lower_optimized(std::move(module), backend, dump), typical);
-  frame_.emplace(*plan_, state_);
+  plan_ = std::make_unique<Plan>(lower_optimized(std::move(module), backend, dump), typical);
+  frame_ = std::make_unique<Frame>(*plan_, state_);
 
   const std::vector<Step>& steps = plan_->lowered->stages[0].steps;
   for (std::size_t step = 0; step < steps.size(); ++step) {

@@ -26,8 +26,10 @@ class CompiledPart {
   void bind();
   /// After `bind`: the memory of the plan's own, on the host and on a device.
   int64_t working_bytes();
+  /// The part of that which `run` is lent.
+  int64_t arena_bytes() { return frame_->first_stage().host_arena_bytes(); }
 
-  /// After `bind`. `arena` has `working_bytes`, and the tensors are as in PartModule.
+  /// After `bind`. The tensors are as in PartModule.
   void run(std::span<const Tensor> sources, std::span<const Tensor> results, std::byte* arena,
            const std::function<bool()>& should_stop);
 
@@ -36,11 +38,11 @@ class CompiledPart {
   Regions regions_;
   SizePool pool_;
   std::vector<TileSymbol> symbols_;
-  std::optional<Plan> plan_;
+  std::unique_ptr<const Plan> plan_;
   std::vector<std::size_t> reference_steps_;
   OutputPool no_outputs_{0};
   RunState state_;
-  std::optional<Frame> frame_;
+  std::unique_ptr<Frame> frame_;
 };
 
 }  // namespace anysize::tiling

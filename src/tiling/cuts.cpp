@@ -128,7 +128,7 @@ class Cutter {
     checkpoint(1000 * ssize(model_.nodes));
     Regions regions(model_, part);
     const auto cost_of = [&](const Grid& grid) {
-      regions.move_to_sample_of(grid);
+      regions.move_to(grid, sample_tile(grid));
       return estimate_tile(model_, part, regions);
     };
     const std::optional<Grid> grid = find_grid(regions.finest(), bytes, cost_of);

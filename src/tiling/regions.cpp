@@ -10,6 +10,14 @@ constexpr double most_tiles = 1 << 20;
 
 }  // namespace
 
+Shape sample_tile(const Grid& grid) {
+  // Not the very middle, which alone would hide that a flip or a transpose makes a tile need two far places.
+  Shape tile;
+  for (const int64_t count : grid)
+    tile.push_back(count < 3 ? 0 : std::clamp<int64_t>(count * (ssize(tile) % 2 == 0 ? 1 : 3) / 4, 1, count - 2));
+  return tile;
+}
+
 Regions::Regions(const SizedModel& model, const Part& part)
     : model_(model),
       part_(part),
@@ -43,7 +51,7 @@ Regions::Regions(const SizedModel& model, const Part& part)
     return count;
   };
   while (tile_count() > most_tiles) *std::ranges::max_element(finest_) /= 2;
-  move_to_sample_of(Grid(finest_.size(), 1));
+  move_to(Grid(finest_.size(), 1), Shape(finest_.size()));
 }
 
 const Shape& Regions::space_of(ValueId value) const {
@@ -62,14 +70,6 @@ bool Regions::is_cut(ValueId value, std::size_t axis) const {
   const SizedValue& sized = model_.values[value];
   if (!is_computed(value)) return sized.is_cuttable[axis];
   return model_.node(sized.producer).outputs[0] == value && model_.nodes[sized.producer].locality.splits[axis];
-}
-
-void Regions::move_to_sample_of(const Grid& grid) {
-  // Not the very middle, which alone would hide that a flip or a transpose makes a tile need two far places.
-  Shape tile;
-  for (const int64_t count : grid)
-    tile.push_back(count < 3 ? 0 : std::clamp<int64_t>(count * (ssize(tile) % 2 == 0 ? 1 : 3) / 4, 1, count - 2));
-  move_to(grid, tile);
 }
 
 void Regions::move_to(const Grid& grid, const Shape& tile) {

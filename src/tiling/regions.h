@@ -24,6 +24,9 @@ struct Part {
 /// How many tiles there are along each result's first grid axis, its second, and so on.
 using Grid = Shape;
 
+/// A tile that stands for the others: an inner one, with halos all round.
+Shape sample_tile(const Grid& grid);
+
 /// Boxes keep their addresses from tile to tile. Those of a reduction go on along its reduced axes.
 class Regions {
  public:
@@ -34,8 +37,6 @@ class Regions {
   const Grid& finest() const { return finest_; }
 
   void move_to(const Grid& grid, const Shape& tile);
-  /// To a tile that stands for the others: an inner one, with halos all round.
-  void move_to_sample_of(const Grid& grid);
 
   /// The piece of a result that this tile is for.
   const Box& share(ValueId result) const { return shares_[result]; }

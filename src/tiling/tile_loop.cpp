@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/fail.h"
 #include "base/indexing.h"
 #include "ops/compose.h"
 #include "tiling/accumulator.h"
@@ -68,17 +69,20 @@ class TileLoop {
     const Part& part = compiled.part();
     const Regions& regions = compiled.regions();
     std::vector<Tensor> sources;
-    for (const ValueId source : part.sources) {
-      const Box& box = regions.held(source);
-      Tensor& piece = sources.emplace_back(take_piece(source, box, memory));
-      if (!request_.is_used_in_place(source, box) && piece.size() > 0)
-        stores_.at(source).read(start_of(source, box), piece);
-    }
+    sources.reserve(part.sources.size());
+    for (const ValueId source : part.sources) sources.push_back(take_piece(source, regions.held(source), memory));
     std::vector<Tensor> results;
     results.reserve(part.results.size());
     for (const ValueId result : part.results) results.push_back(take_piece(result, regions.share(result), memory));
-
     compiled.bind();
+    ensure(memory + compiled.arena_bytes() <= controls_.memory.data() + schedule_.block_bytes,
+           "a tile is larger than its schedule allows");
+
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      const Box& box = regions.held(part.sources[i]);
+      if (!request_.is_used_in_place(part.sources[i], box) && sources[i].size() > 0)
+        stores_.at(part.sources[i]).read(start_of(part.sources[i], box), sources[i]);
+    }
     compiled.run(sources, results, memory, controls_.should_stop);
 
     for (std::size_t i = 0; i < results.size(); ++i) {

@@ -70,19 +70,38 @@ int64_t TileSizer::bytes_of_tile(int threads) {
 }
 
 TileCost TileSizer::cost_of_sample(const Grid& grid) {
-  regions_.move_to_sample_of(grid);
+  regions_.move_to(grid, sample_tile(grid));
   return {bytes_of_tile(1), estimate_tile(model_, compiled_.part(), regions_).work};
 }
 
-int64_t TileSizer::most_bytes(const Grid& grid, int threads, int64_t room) {
-  regions_.move_to_sample_of(grid);
-  int64_t most = bytes_of_tile(threads);
+Shape TileSizer::distinct_indices(const Grid& grid, std::size_t axis) {
+  Shape indices;
   std::set<Shape> seen;
-  Shape tile(grid.size());
-  for (bool has_tile = true; has_tile && most <= room; has_tile = next_index(tile, grid)) {
+  Shape tile = sample_tile(grid);
+  for (tile[axis] = 0; tile[axis] < grid[axis]; ++tile[axis]) {
     checkpoint(1000 * ssize(compiled_.part().nodes));
     regions_.move_to(grid, tile);
-    if (seen.insert(compiled_.sizes()).second) most = std::max(most, bytes_of_tile(threads));
+    if (seen.insert(compiled_.sizes()).second || tile[axis] + 1 == grid[axis]) indices.push_back(tile[axis]);
+  }
+  return indices;
+}
+
+int64_t TileSizer::most_bytes(const Grid& grid, int threads, int64_t room) {
+  regions_.move_to(grid, sample_tile(grid));
+  int64_t most = bytes_of_tile(threads);
+  if (most > room) return most;
+  // A tile's size along one axis seldom depends on its place along another. Where it does, all places are distinct.
+  std::vector<Shape> indices;
+  Shape counts;
+  for (std::size_t axis = 0; axis < grid.size(); ++axis)
+    counts.push_back(ssize(indices.emplace_back(distinct_indices(grid, axis))));
+  Shape choice(grid.size());
+  for (bool has_tile = true; has_tile && most <= room; has_tile = next_index(choice, counts)) {
+    checkpoint(10'000 * ssize(compiled_.part().nodes));
+    Shape tile;
+    for (std::size_t axis = 0; axis < grid.size(); ++axis) tile.push_back(indices[axis][choice[axis]]);
+    regions_.move_to(grid, tile);
+    most = std::max(most, bytes_of_tile(threads));
   }
   return most;
 }

@@ -12,7 +12,7 @@ class TileSizer {
  public:
   TileSizer(const ScheduleRequest& request, CompiledPart& compiled);
 
-  /// For one thread, so that results do not depend on how many there are. Every tile is sure to fit.
+  /// For one thread, so that results do not depend on how many there are.
   std::optional<Tiles> fit_into(int64_t room);
   /// Gives `tiles` as many threads as there is room for, since each needs scratch.
   void add_threads(Tiles& tiles, int64_t room);
@@ -23,6 +23,8 @@ class TileSizer {
  private:
   int64_t bytes_of_tile(int threads);
   TileCost cost_of_sample(const Grid& grid);
+  /// Of one tile of each size along this axis of the grid.
+  Shape distinct_indices(const Grid& grid, std::size_t axis);
   /// Of the largest tile, or of the first that exceeds `room`.
   int64_t most_bytes(const Grid& grid, int threads, int64_t room);
 

@@ -1,10 +1,15 @@
 // Random networks, in which fusions, views and in-place concats meet in ways that nobody thought of.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include <cmath>
 
 #include "back_ends.h"
+#include "cpu/backend.h"
 #include "property.h"
+#include "tiling/tiled_model.h"
 
 namespace anysize::test {
 namespace {
@@ -108,6 +113,29 @@ TEST(RandomGraphs, MatchTheirOperatorsAppliedOneByOne) {
     const Graph graph = Grower(channels).grow(draw(2, 12));
     check_back_ends(graph,
                     {{{draw(1, 2), channels, draw(1, 9), draw(1, 9)}}, {{1, channels, draw(1, 14), draw(1, 5)}}});
+  });
+}
+
+TEST(RandomGraphs, GiveTheSameInTiles) {
+  for_all(40, [] {
+    const int64_t channels = one_of({1, 3, 8});
+    const Graph graph = Grower(channels).grow(draw(2, 8));
+    const std::vector<Tensor> inputs = {random_tensor({draw(1, 2), channels, draw(30, 45), draw(30, 60)})};
+    const ThreadPool pool(2);
+    Module analyzed;
+    const CompiledModel model(graph, cpu::make_backend({pool.size()}), {}, &analyzed);
+    Execution execution(model);
+    const std::vector<Tensor> whole = execution.run(inputs);
+    const tiling::TiledModel tiled(model, std::move(analyzed),
+                                   std::max<std::size_t>(execution.memory_needed() / draw(2, 5), 200 << 10));
+    const std::vector<Tensor> pieced = tiled.run(execution, std::vector<tiling::CallersArray>{inputs[0]},
+                                                 std::vector<tiling::TiledOutput>(whole.size()), {pool});
+    for (std::size_t i = 0; i < whole.size(); ++i) {
+      const auto want = whole[i].values<float>();
+      const float largest = std::abs(std::ranges::max(want, {}, [](float value) { return std::abs(value); }));
+      const auto is_close = [&](float a, float b) { return std::abs(a - b) <= 1e-4F * largest; };
+      if (!std::ranges::equal(pieced[i].values<float>(), want, is_close)) falsified("output {} differs", i);
+    }
   });
 }
 

@@ -9,6 +9,7 @@ import pytest
 
 import anysize
 from tests.cuda.driver import Lent, call, counts, download, is_emulated, new_stream, pinned, used_memory
+from tests.support import random_tilings
 from tests.support.command import anysize_command, run_python
 from tests.support.matching import OnnxRuntime, assert_matches
 from tests.support.models import identity, make_model, node, pyramid, random, save, small_net
@@ -39,6 +40,24 @@ def test_every_card_runs_every_precision(precision):
         got = load(small_net(), f"cuda:{gpu}", precision=precision).run(x)["features"]
         assert got.dtype == np.float32
         assert np.linalg.norm(got - want) < (1e-5 if precision == "fp32" else 2e-3) * np.linalg.norm(want)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 4, 5, 6, 7])
+def test_random_graphs_give_the_same_in_tiles(seed):
+    random_tilings.check(seed, "cuda")
+
+
+def test_a_tiled_run_keeps_the_cards_memory_within_the_limit():
+    x, limit = random(1, 3, 330, 500), 3 << 20
+    engine = load(small_net(), tiled=True, memory_limit=limit)
+    assert engine.memory_needed(x.shape) > 2 * limit
+    before, used = used_memory(), []
+    assert_matches(engine.run(x, progress=lambda _: used.append(used_memory())), OnnxRuntime(small_net()).run(x))
+    assert len(used) > 2
+    if is_emulated():
+        assert max(used) - before <= limit
+    with pytest.raises(anysize.ShapeError, match="a tiled run takes its inputs and `out` on the host"):
+        engine.run(Lent(x))
 
 
 def test_tensors_stay_on_the_gpu_and_on_the_callers_stream():

@@ -148,8 +148,10 @@ class Pictures(quantization.CalibrationDataReader):
         return next(self.feeds, None)
 
 
-@pytest.mark.parametrize("form", ["pairs", "signed pairs", "qlinear", "dynamic"])
-def test_what_onnxruntime_quantizes_runs_on_integers(form, tmp_path):
+FORMS = ["pairs", "signed pairs", "qlinear", "dynamic"]
+
+
+def quantized_network(form, tmp_path):
     source, path = save(float_network(), tmp_path / "float.onnx"), tmp_path / "quantized.onnx"
     if form == "dynamic":
         quantization.quantize_dynamic(source, path, weight_type=quantization.QuantType.QUInt8)
@@ -159,6 +161,22 @@ def test_what_onnxruntime_quantizes_runs_on_integers(form, tmp_path):
         quantization.quantize_static(
             source, path, Pictures(), layout, activation_type=kind, per_channel=True, reduce_range=True
         )
+    return path
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_tiles_give_the_whole_runs_levels(form, tmp_path):
+    path, x = quantized_network(form, tmp_path), random(1, 3, 151, 170)
+    whole = anysize.load(path)
+    for share in (4, 15):
+        got = anysize.load(path, tiled=True, memory_limit=whole.memory_needed(x.shape) // share).run(x)
+        for name, want in whole.run(x).items():
+            assert np.abs(got[name] - want).max() <= 1e-4 * np.abs(want).max()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_what_onnxruntime_quantizes_runs_on_integers(form, tmp_path):
+    path = quantized_network(form, tmp_path)
     engine, oracle = anysize.load(path), OnnxRuntime(path, optimize=False)
     for shape in [(1, 3, 24, 20), (2, 3, 7, 33), (1, 3, 1, 1)]:
         got, want = engine.run(random(*shape)), oracle.run(random(*shape))
