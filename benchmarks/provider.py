@@ -13,7 +13,8 @@ from benchmarks import cases
 from benchmarks.compare import first_fault
 from benchmarks.worker import Size, Timing, Worker
 
-RUNTIMES = ["anysize", "plugin", "plugin-1.24", "onnxruntime"]
+PLUGINS = ["plugin", "plugin-1.24", "plugin-installed"]
+RUNTIMES = ["anysize", "onnxruntime", *PLUGINS]
 
 
 def measure(case: cases.Case, sizes: list[Size], threads: int, seconds: float) -> dict[str, list[list[Timing]]]:
@@ -42,18 +43,18 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=8, help="of runs, for each model")
     arguments = parser.parse_args()
 
-    print("| Model, ms | anysize | plugin | plugin in 1.24 | ONNX Runtime | plugin / anysize | in 1.24 |")
+    print("| Model, ms | anysize | ONNX Runtime | plugin | plugin / anysize | the same in 1.24 | with `install` |")
     print("| --- " * 7 + "|")
     faults = []
     for case in cases.find_cases(arguments):
         sizes = cases.survey(case, arguments.sizes, arguments.threads).sizes
         rounds = measure(case, sizes, arguments.threads, arguments.seconds)
-        for runtime in ["plugin", "plugin-1.24"]:
+        for runtime in PLUGINS:
             # Rounding decides the order of a DETR's scores that nearly tie.
             if fault := first_fault(rounds[runtime][0], rounds["onnxruntime"][0], in_any_order="detr" in case.name):
                 faults.append(f"{case.name}, {runtime}: {fault}")
         ms = [best_milliseconds(rounds[runtime]) for runtime in RUNTIMES]
-        cells = [f"`{case.name}`", *(f"{each:.1f}" for each in ms), *(f"{each / ms[0]:.2f}" for each in ms[1:3])]
+        cells = [f"`{case.name}`", *(f"{each:.1f}" for each in ms[:3]), *(f"{each / ms[0]:.2f}" for each in ms[2:])]
         print(f"| {' | '.join(cells)} |", flush=True)
     print(*faults, sep="\n", end="\n" if faults else "", file=sys.stderr)
     return 1 if faults else 0

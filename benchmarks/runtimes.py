@@ -5,7 +5,7 @@ A runtime's library is imported only in the process that times it.
 
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -23,7 +23,7 @@ def load_anysize(anysize: Any, model: Path, threads: int) -> Run:
     return lambda inputs: list(engine.run(inputs).values())
 
 
-def load_onnxruntime(ort: Any, model: Path, threads: int) -> Run:
+def load_onnxruntime(ort: Any, model: Path, threads: int, first_devices: Sequence[Any] = ()) -> Run:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
@@ -31,12 +31,22 @@ def load_onnxruntime(ort: Any, model: Path, threads: int) -> Run:
     options.add_session_config_entry("session.x64quantprecision", "1")
     # A pattern is a block of memory planned for one size: no use where sizes change, and it raises the peak.
     options.enable_mem_pattern = False
-    session = ort.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+    if first_devices:
+        options.add_provider_for_devices(first_devices, {})
+    session = ort.InferenceSession(str(model), options, providers=None if first_devices else ["CPUExecutionProvider"])
     return lambda inputs: list(session.run(None, inputs))
 
 
 def load_plugin(ort: Any, model: Path, threads: int) -> Run:
-    """ONNX Runtime with anysize as its first provider."""
+    """ONNX Runtime with anysize as its first provider, on the session's threads."""
+    provider = importlib.import_module("anysize.provider")
+    name = provider.get_ep_name()
+    ort.register_execution_provider_library(name, provider.get_library_path())
+    return load_onnxruntime(ort, model, threads, [device for device in ort.get_ep_devices() if device.ep_name == name])
+
+
+def load_installed_plugin(ort: Any, model: Path, threads: int) -> Run:
+    """The same, on anysize's own threads."""
     importlib.import_module("anysize.provider").install()
     return load_onnxruntime(ort, model, threads)
 
@@ -82,8 +92,15 @@ def load_ncnn(ncnn: Any, model: Path, threads: int) -> Run:
     return run
 
 
-LOADERS = {"anysize": load_anysize, "onnxruntime": load_onnxruntime, "openvino": load_openvino, "ncnn": load_ncnn}
-LOADERS |= {"plugin": load_plugin, "plugin-1.24": load_plugin}
+LOADERS: dict[str, Callable[[Any, Path, int], Run]] = {
+    "anysize": load_anysize,
+    "onnxruntime": load_onnxruntime,
+    "openvino": load_openvino,
+    "ncnn": load_ncnn,
+    "plugin": load_plugin,
+    "plugin-1.24": load_plugin,
+    "plugin-installed": load_installed_plugin,
+}
 
 
 def import_library(name: str) -> Any:

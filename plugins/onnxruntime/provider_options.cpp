@@ -32,7 +32,10 @@ Options read_provider_options(const OrtSessionOptions& session) {
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(&session, &entries));
   Options options{.executor = std::make_shared<SessionThreads>()};
   for (const auto& [key, text] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
-    if (key.starts_with(entry_prefix)) plugin::parse_option_or_list(options, key.substr(entry_prefix.size()), text);
+    if (!key.starts_with(entry_prefix)) continue;
+    const std::string option = key.substr(entry_prefix.size());
+    plugin::parse_option_or_list(options, option, text);
+    if (option == "threads") options.executor = nullptr;
   }
   refuse_what_changes_the_interface(options);
 

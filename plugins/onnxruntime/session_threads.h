@@ -1,5 +1,4 @@
-// anysize's parallel loops, on the session's own threads. Their number, affinity and spinning are then the session's,
-// and two pools never fight over the cores.
+// anysize's parallel loops, on the session's own threads. Their number, affinity and spinning are then the session's.
 #pragma once
 
 #include <utility>

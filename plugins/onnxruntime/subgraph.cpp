@@ -5,6 +5,7 @@
 #include <set>
 
 #include "onnx_writer.h"
+#include "session_threads.h"
 
 namespace anysize::provider {
 namespace {
@@ -25,6 +26,8 @@ bool is_read_outside(const Value& value, const Group& group) {
 
 Subgraph::Subgraph(const Graph& graph, const Group& group, Options options)
     : options_(std::move(options)), opsets_(graph.opsets) {
+  // The host's threads spin between its own nodes, and would take the cores from a second pool.
+  if (group.size() < graph.nodes.size()) options_.executor = std::make_shared<SessionThreads>();
   std::set<const Value*> seen;
   // The host checks the graph's own inputs against their declarations, and nothing else.
   bool has_certain_inputs = true;

@@ -275,17 +275,35 @@ def seconds_by_thread():
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_it_runs_on_the_sessions_threads_and_starts_none(threads):
+@pytest.mark.parametrize("is_split", [False, True])
+def test_it_runs_on_the_sessions_threads_and_starts_none(threads, is_split):
+    model = small_net()
+    if is_split:
+        model = model_of([conv("x", "a"), node("GlobalMaxPool", "a", "b"), lacking("b", "y")])
     settings = settings_with(intra_op_num_threads=threads)
     settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
     others = seconds_by_thread().keys() - {threading.get_native_id()}
-    plugin, x = WithPlugin(small_net(), settings, threads="8"), random(1, 3, 700, 700)
+    plugin, x = WithPlugin(model, settings, **({"threads": "8"} if is_split else {})), random(1, 3, 700, 700)
     before = seconds_by_thread()
     for _ in range(40):
         plugin.run(x)
     worked = {thread: seconds - before.get(thread, 0) for thread, seconds in seconds_by_thread().items()}
     ours = [seconds for thread, seconds in worked.items() if thread not in others]
-    assert len(ours) == threads and (threads == 1 or sorted(ours)[-2] > 0.002)
+    assert len(ours) == threads
+    assert threads == 1 or len(os.sched_getaffinity(0)) == 1 or sorted(ours)[-2] > 0.002
+
+
+def test_given_a_number_of_threads_it_leaves_the_sessions_idle():
+    settings = settings_with(intra_op_num_threads=3)
+    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    others = seconds_by_thread().keys()
+    plugin, x = WithPlugin(small_net(), settings, threads="2"), random(1, 3, 700, 700)
+    sessions = seconds_by_thread().keys() - others
+    before = seconds_by_thread()
+    for _ in range(40):
+        plugin.run(x)
+    after = seconds_by_thread()
+    assert len(sessions) >= 2 and sorted(after[thread] - before[thread] for thread in sessions)[1] < 0.001
 
 
 def test_threads_share_a_session():
