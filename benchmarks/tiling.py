@@ -78,7 +78,7 @@ def stream(path: Path, side: int, threads: int) -> str:
         tifffile.imwrite(source, tiles, shape=(side, side, 3), dtype=np.uint8, tile=(512, 512), bigtiff=True)
         command = [BUILD / "bin/anysize", "run", path, source, "-o", Path(folder, "out"), "--tiled", "--tiff"]
         start = time.perf_counter()
-        with subprocess.Popen([*command, "--threads", str(threads)], stdout=subprocess.DEVNULL) as child:
+        with subprocess.Popen([*command, "--no-npz", "--threads", str(threads)], stdout=subprocess.DEVNULL) as child:
             _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - start
     if status:

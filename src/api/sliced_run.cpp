@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "api/output_requests.h"
+#include "base/array_views.h"
 #include "base/fail.h"
 #include "base/indexing.h"
-#include "tiling/stores.h"
 
 namespace anysize {
 namespace {
@@ -97,23 +97,14 @@ class SlicedRun {
   /// As the model takes it.
   SlicedArray sliced_input(std::size_t input) const {
     const auto* tensor = std::get_if<Tensor>(&inputs_[input]);
-    SlicedArray array =
-        tensor != nullptr ? tiling::store_in_memory(*tensor, engine_.pool) : std::get<SlicedArray>(inputs_[input]);
+    SlicedArray array = tensor != nullptr ? in_memory(*tensor, &engine_.pool) : std::get<SlicedArray>(inputs_[input]);
     return is_picture(input) ? engine_.fitter().sliced(engine_.inputs[input].name, std::move(array)) : array;
   }
 
   Tensor whole_input(std::size_t input) const {
     const auto* tensor = std::get_if<Tensor>(&inputs_[input]);
-    if (tensor != nullptr && !is_picture(input)) return *tensor;
-    // Fitting at once takes canvases as large as the picture, which may be huge even where the model's input is not.
-    constexpr std::size_t share_of_limit = 16;
-    if (tensor != nullptr &&
-        (!engine_.tiled || tensor->gpu() >= 0 || tensor->bytes() < engine_.options.memory_limit / share_of_limit))
-      return engine_.fit(engine_.inputs[input].name, *tensor, asked_.stream);
-    const SlicedArray array = sliced_input(input);
-    Tensor whole(array.dtype, array.shape);
-    if (whole.size() > 0) array.read(Shape(array.shape.size()), whole);
-    return whole;
+    if (tensor == nullptr) return read_whole(sliced_input(input));
+    return is_picture(input) ? engine_.fit(engine_.inputs[input].name, *tensor, asked_.stream) : *tensor;
   }
 
   std::vector<Tensor> run_whole() {

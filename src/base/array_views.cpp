@@ -7,29 +7,40 @@
 #include "base/fail.h"
 #include "base/file.h"
 #include "base/indexing.h"
+#include "base/range.h"
 #include "base/text.h"
+#include "base/thread_pool.h"
 
 namespace anysize {
 namespace {
 
-/// Calls `visit(offset in the array, offset in the piece, length)`, all in bytes, for each run of adjacent elements.
+constexpr int64_t bytes_per_task = 1 << 20;
+
+/// Calls `visit(offset in the array, offset in the piece, length)`, all in bytes, for runs of adjacent elements.
 template <class Visit>
-void for_each_adjacent_run(DType dtype, const Shape& shape, const Shape& start, const Tensor& piece,
-                           const Visit& visit) {
-  expect_piece(dtype, shape, start, piece);
-  if (piece.size() == 0) return;
-  const Shape strides = dense_strides(shape);
-  const int64_t first = offset_of(start, strides);
+void for_each_adjacent_run(DType dtype, const Shape& whole, const Shape& start, const Tensor& piece,
+                           const ThreadPool* pool, const Visit& visit) {
+  expect_piece(dtype, whole, start, piece);
+  const Shape& shape = piece.shape();
+  const auto bytes = static_cast<int64_t>(piece.bytes());
+  if (bytes == 0) return;
   // A run is the last axis that the piece does not fill, and the axes after it.
-  std::size_t outer_axes = shape.size();
-  while (outer_axes > 0) {
-    --outer_axes;
-    if (piece.shape()[outer_axes] != shape[outer_axes]) break;
-  }
-  const std::size_t length = element_count(std::span(piece.shape()).subspan(outer_axes)) * size_of(dtype);
-  for_each_index(std::span(piece.shape()).first(outer_axes), [&](const Shape& index, int64_t run) {
-    visit((first + offset_of(index, strides)) * size_of(dtype), run * length, length);
-  });
+  int64_t axis = std::max<int64_t>(ssize(shape) - 1, 0);
+  while (axis > 0 && shape[axis] == whole[axis]) --axis;
+  const int64_t run_bytes = bytes / element_count(shape, 0, axis);
+  const Shape strides = dense_strides(whole);
+  const int64_t first = offset_of(start, strides);
+  const auto visit_run = [&](int64_t run, Range within) {
+    int64_t element = first;
+    for (int64_t outer = axis - 1, rest = run; outer >= 0; rest /= shape[outer--])
+      element += rest % shape[outer] * strides[outer];
+    visit(element * size_of(dtype) + within.begin, run * run_bytes + within.begin, within.size());
+  };
+  const Range all = {0, bytes};
+  if (pool == nullptr) return all.for_each_line(run_bytes, visit_run);
+  const int64_t tasks = ceil_div(bytes, bytes_per_task);
+  pool->for_each(tasks,
+                 [&](int64_t task, int /*thread*/) { all.part(task, tasks).for_each_line(run_bytes, visit_run); });
 }
 
 }  // namespace
@@ -55,14 +66,15 @@ Tensor read_piece(const SlicedArray& array, const Shape& start, Shape shape) {
 
 Tensor read_whole(const SlicedArray& array) { return read_piece(array, Shape(array.shape.size()), array.shape); }
 
-SlicedArray in_memory(Tensor tensor) {
+SlicedArray in_memory(Tensor tensor, const ThreadPool* pool) {
   auto* data = static_cast<std::byte*>(tensor.data());
   return in_row_major(
       tensor.dtype(), tensor.shape(),
       [tensor, data](std::size_t at, std::span<std::byte> into) { std::copy_n(data + at, into.size(), into.data()); },
       [tensor, data](std::size_t at, std::span<const std::byte> from) {
         std::copy_n(from.data(), from.size(), data + at);
-      });
+      },
+      pool);
 }
 
 SlicedArray scratch_array(DType dtype, const Shape& shape, const std::optional<std::string>& folder) {
@@ -72,18 +84,20 @@ SlicedArray scratch_array(DType dtype, const Shape& shape, const std::optional<s
       [file](std::size_t offset, Bytes bytes) { file->write(offset, bytes); });
 }
 
-SlicedArray in_row_major(DType dtype, const Shape& shape, ReadAt read, WriteAt write) {
+SlicedArray in_row_major(DType dtype, const Shape& shape, ReadAt read, WriteAt write, const ThreadPool* pool) {
   SlicedArray array{dtype, shape};
-  array.read = [dtype, shape, read = std::move(read)](const Shape& start, Tensor& piece) {
-    for_each_adjacent_run(dtype, shape, start, piece, [&](std::size_t offset, std::size_t at, std::size_t length) {
-      read(offset, {static_cast<std::byte*>(piece.data()) + at, length});
-    });
+  array.read = [dtype, shape, pool, read = std::move(read)](const Shape& start, Tensor& piece) {
+    for_each_adjacent_run(dtype, shape, start, piece, pool,
+                          [&](std::size_t offset, std::size_t at, std::size_t length) {
+                            read(offset, {static_cast<std::byte*>(piece.data()) + at, length});
+                          });
   };
   if (!write) return array;
-  array.write = [dtype, shape, write = std::move(write)](const Shape& start, const Tensor& piece) {
-    for_each_adjacent_run(dtype, shape, start, piece, [&](std::size_t offset, std::size_t at, std::size_t length) {
-      write(offset, {static_cast<const std::byte*>(piece.data()) + at, length});
-    });
+  array.write = [dtype, shape, pool, write = std::move(write)](const Shape& start, const Tensor& piece) {
+    for_each_adjacent_run(dtype, shape, start, piece, pool,
+                          [&](std::size_t offset, std::size_t at, std::size_t length) {
+                            write(offset, {static_cast<const std::byte*>(piece.data()) + at, length});
+                          });
   };
   return array;
 }

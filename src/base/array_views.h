@@ -13,6 +13,8 @@
 
 namespace anysize {
 
+class ThreadPool;
+
 /// Throws if that overflows.
 std::size_t bytes_in(DType dtype, const Shape& shape);
 
@@ -22,14 +24,15 @@ void expect_piece(DType dtype, const Shape& shape, const Shape& start, const Ten
 Tensor read_piece(const SlicedArray& array, const Shape& start, Shape shape);
 Tensor read_whole(const SlicedArray& array);
 
-/// It shares the tensor's elements, to read and to write.
-SlicedArray in_memory(Tensor tensor);
+/// It shares the tensor's elements, to read and to write. A `pool` shares out the copying, and must outlive it.
+SlicedArray in_memory(Tensor tensor, const ThreadPool* pool = nullptr);
 
 using ReadAt = std::function<void(std::size_t offset, std::span<std::byte> into)>;
 using WriteAt = std::function<void(std::size_t offset, std::span<const std::byte> bytes)>;
 
 /// Elements that lie in row-major order, as in a file. There is a call for each run of adjacent elements in a piece.
-SlicedArray in_row_major(DType dtype, const Shape& shape, ReadAt read, WriteAt write = {});
+SlicedArray in_row_major(DType dtype, const Shape& shape, ReadAt read, WriteAt write = {},
+                         const ThreadPool* pool = nullptr);
 
 // These three can only be read.
 

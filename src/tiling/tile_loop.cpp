@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/array_views.h"
 #include "base/fail.h"
+#include "base/file.h"
 #include "base/indexing.h"
 #include "ops/compose.h"
 #include "tiling/accumulator.h"
-#include "tiling/stores.h"
 
 namespace anysize::tiling {
 namespace {
@@ -17,20 +18,14 @@ class TileLoop {
   TileLoop(const ScheduleRequest& request, Schedule& schedule, const std::map<ValueId, CallersArray>& arrays,
            const TileLoopControls& controls)
       : request_(request), model_(request.model), schedule_(schedule), arrays_(arrays), controls_(controls) {
-    if (schedule.scratch_bytes > 0) scratch_.emplace(controls.scratch_folder, schedule.scratch_bytes);
+    if (schedule.scratch_bytes > 0)
+      scratch_ = std::make_unique<ScratchFile>(controls.scratch_folder, schedule.scratch_bytes);
     controls.memory.reserve(schedule.block_bytes);
     for (const auto& [value, array] : arrays) {
       const auto* tensor = std::get_if<Tensor>(&array);
-      stores_[value] = tensor != nullptr ? store_in_memory(*tensor, controls.pool) : std::get<SlicedArray>(array);
+      stores_[value] = tensor != nullptr ? in_memory(*tensor, &controls.pool) : std::get<SlicedArray>(array);
     }
-    for (const auto& [value, place] : schedule.places) {
-      const DType dtype = model_.dtype(value);
-      const Shape shape = reordered(model_.values[value].shape, model_.values[value].stored_order);
-      stores_[value] =
-          place.is_on_disk
-              ? store_on_disk(dtype, shape, *scratch_, place.offset, controls.pool)
-              : store_in_memory(Tensor::borrow(dtype, shape, controls.memory.data() + place.offset), controls.pool);
-    }
+    for (const auto& [value, place] : schedule.places) stores_[value] = store_at(place, value);
     for (const ScheduledPart& part : schedule.parts)
       work_ += part.tiles.work * static_cast<double>(element_count(part.tiles.grid));
   }
@@ -44,6 +39,18 @@ class TileLoop {
   }
 
  private:
+  SlicedArray store_at(StorePlace place, ValueId value) const {
+    const DType dtype = model_.dtype(value);
+    const Shape shape = reordered(model_.values[value].shape, model_.values[value].stored_order);
+    if (!place.is_on_disk)
+      return in_memory(Tensor::borrow(dtype, shape, controls_.memory.data() + place.offset), &controls_.pool);
+    const auto read = [this, place](std::size_t at, std::span<std::byte> into) {
+      scratch_->read(place.offset + at, into);
+    };
+    const auto write = [this, place](std::size_t at, Bytes bytes) { scratch_->write(place.offset + at, bytes); };
+    return in_row_major(dtype, shape, read, write, &controls_.pool);
+  }
+
   void run(const ScheduledPart& scheduled) {
     const ThreadLimit limit(scheduled.tiles.threads);
     const Part& part = scheduled.compiled->part();
@@ -115,7 +122,7 @@ class TileLoop {
   Schedule& schedule_;
   const std::map<ValueId, CallersArray>& arrays_;
   const TileLoopControls& controls_;
-  std::optional<ScratchFile> scratch_;
+  std::unique_ptr<ScratchFile> scratch_;
   std::map<ValueId, SlicedArray> stores_;
   double work_ = 1;
   double done_ = 0;

@@ -8,6 +8,7 @@ To the steps of random_graphs.py it adds those that test the edges of a tile.
 import os
 import re
 import sys
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -129,10 +130,30 @@ def add_positions(g, x):
     return g.add("Add", x, g.add("Cos", g.add("Unsqueeze", places, [1]) if axis == -2 else places))
 
 
+def on_integers(g, x):
+    """Operators between quantize pairs. Their sums are exact, so no level may differ."""
+
+    def rounded(value):
+        steps = (np.float32(1 / 16), np.uint8(g.int(100, 150)))
+        return g.add("DequantizeLinear", g.add("QuantizeLinear", value, *steps), *steps)
+
+    def convolve_bytes(value):
+        channels, window = g.length(value, 1), g.window(2)
+        weights = g.rng.integers(-9, 10, [channels, g.pick(channels, 1), *window["kernel_shape"]]).astype(np.int8)
+        reals = g.add("DequantizeLinear", g.add("Identity", weights), np.float32(1 / 64), np.int8(0))
+        return g.add("Conv", value, reals, group=channels // weights.shape[1], **window)
+
+    g.need(x in g.exact and g.rank(x) == 4)
+    x = rounded(x)
+    for _ in range(g.int(1, 3)):
+        x = rounded(g.pick(convolve_bytes, convolve_bytes, partial(pool, g), partial(resize, g))(x))
+    return x
+
+
 class TileGrower(Grower):
     steps = random_graphs.STEPS + 3 * [
         *(convolve_oddly, pool_oddly, resize_oddly, pad_oddly, add_residual, skip, shuffle_pixels),
-        *(look_at_everything, add_positions, convolve, resize),
+        *(look_at_everything, add_positions, on_integers, convolve, resize),
     ]
     most_elements = 400_000
 
