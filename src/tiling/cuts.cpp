@@ -15,10 +15,13 @@ constexpr double work_per_byte_in_memory = 20;
 constexpr double work_per_byte_on_disk = 150;
 /// A longer part may cost this much more than the best and still win, since it needs less scratch.
 constexpr double allowance_for_length = 1.05;
+/// How much more work than its estimate a part may turn out to take.
+constexpr double allowance_for_error = 1.3;
+constexpr double any_work = std::numeric_limits<double>::infinity();
 
 class Cutter {
  public:
-  Cutter(const SizedModel& model, int64_t bytes, const std::function<bool(const Part&)>& take)
+  Cutter(const SizedModel& model, int64_t bytes, const TakePart& take)
       : model_(model), bytes_(bytes), take_(take), is_stored_(model.values.size()) {
     for (const ValueId input : model.module.graph.inputs) is_stored_[input] = true;
   }
@@ -38,6 +41,8 @@ class Cutter {
     int end = 0;
     Part part;
     double work_of_storing = 0;
+    /// Of all its tiles.
+    double work = 0;
   };
 
   int end_of_level(int node) const {
@@ -122,9 +127,8 @@ class Cutter {
     return candidate;
   }
 
-  /// Its work for each useful operation, or nothing if no tile fits.
-  std::optional<double> overhead_of(const Candidate& candidate, int64_t bytes) const {
-    const Part& part = candidate.part;
+  /// Of all its tiles, or nothing if none fits.
+  std::optional<double> work_of(const Part& part, int64_t bytes) const {
     checkpoint(1000 * ssize(model_.nodes));
     Regions regions(model_, part);
     const auto cost_of = [&](const Grid& grid) {
@@ -132,10 +136,14 @@ class Cutter {
       return estimate_tile(model_, part, regions);
     };
     const std::optional<Grid> grid = find_grid(regions.finest(), bytes, cost_of);
-    if (!grid) return std::nullopt;
+    return grid ? std::optional(cost_of(*grid).work * static_cast<double>(element_count(*grid))) : std::nullopt;
+  }
+
+  /// Its work for each useful operation.
+  double overhead_of(const Candidate& candidate) const {
     double useful = 1;
-    for (const int node : part.nodes) useful += node >= done_ ? model_.nodes[node].work : 0;
-    return (cost_of(*grid).work * static_cast<double>(element_count(*grid)) + candidate.work_of_storing) / useful;
+    for (const int node : candidate.part.nodes) useful += node >= done_ ? model_.nodes[node].work : 0;
+    return (candidate.work + candidate.work_of_storing) / useful;
   }
 
   /// The level's end, and of each stretch of nodes before it the end that stores least. Stretches grow with distance.
@@ -161,7 +169,8 @@ class Cutter {
     for (int end = end_of_level(done_); end < ssize(model_.nodes);) {
       end = end_of_level(end);
       Candidate tried = candidate_until(end);
-      if (!overhead_of(tried, bytes_)) break;
+      if (!work_of(tried.part, bytes_)) break;
+      tried.work = any_work;
       best = std::move(tried);
     }
     return best;
@@ -169,25 +178,25 @@ class Cutter {
 
   std::optional<Candidate> best_in_level(int64_t bytes) const {
     std::optional<Candidate> best;
-    double lowest = std::numeric_limits<double>::infinity();
+    double lowest = any_work;
     for (Candidate& candidate : candidates_in_level()) {
       if (candidate.part.results.empty()) return std::move(candidate);
-      const std::optional<double> overhead = overhead_of(candidate, bytes);
-      if (!overhead || *overhead > allowance_for_length * lowest) continue;
-      lowest = std::min(lowest, *overhead);
+      candidate.work = work_of(candidate.part, bytes).value_or(any_work);
+      if (candidate.work == any_work || overhead_of(candidate) > allowance_for_length * lowest) continue;
+      lowest = std::min(lowest, overhead_of(candidate));
       best = std::move(candidate);
     }
     return best;
   }
 
-  bool offer(const Part& part) {
-    if (!part.results.empty() && !take_(part)) return false;
+  bool offer(const Part& part, double work) {
+    if (!part.results.empty() && !take_(part, allowance_for_error * work)) return false;
     for (const ValueId result : part.results) is_stored_[result] = true;
     return true;
   }
 
   bool offer(const std::optional<Candidate>& candidate) {
-    if (!candidate || !offer(candidate->part)) return false;
+    if (!candidate || !offer(candidate->part, candidate->work)) return false;
     done_ = candidate->end;
     return true;
   }
@@ -199,7 +208,8 @@ class Cutter {
       const auto is_missing = [&](ValueId value) { return model_.is_data(value) && !is_stored_[value]; };
       std::vector<ValueId> results;
       std::ranges::copy_if(node.outputs, std::back_inserter(results), is_missing);
-      if (offer(part_for(std::move(results)))) {
+      const Part part = part_for(std::move(results));
+      if (offer(part, part.nodes.size() > 1 ? work_of(part, Interval::highest).value_or(0) : any_work)) {
         pending.pop_back();
         continue;
       }
@@ -212,7 +222,7 @@ class Cutter {
 
   const SizedModel& model_;
   const int64_t bytes_;
-  const std::function<bool(const Part&)>& take_;
+  const TakePart& take_;
   /// By value.
   std::vector<bool> is_stored_;
   int done_ = 0;
@@ -220,7 +230,7 @@ class Cutter {
 
 }  // namespace
 
-bool cut_into_parts(const SizedModel& model, int64_t bytes, const std::function<bool(const Part&)>& take) {
+bool cut_into_parts(const SizedModel& model, int64_t bytes, const TakePart& take) {
   return Cutter(model, bytes, take).cut();
 }
 

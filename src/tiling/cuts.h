@@ -11,8 +11,12 @@
 
 namespace anysize::tiling {
 
-/// Offers the parts to `take`, in order. They are chosen by an estimate of their tiles' memory, for about `bytes`, so
-/// `take` may find that one does not fit and refuse it. Shorter ones are then offered. False if it refuses one node.
-bool cut_into_parts(const SizedModel& model, int64_t bytes, const std::function<bool(const Part&)>& take);
+/// Parts are chosen by an estimate of their tiles' memory. This may find that one does not fit, or only in tiles so
+/// small that they take more than `most_work` in all, and refuse it.
+using TakePart = std::function<bool(const Part& part, double most_work)>;
+
+/// Offers the parts in order, for tiles of about `bytes`, and shorter ones after a refusal. False if a single node is
+/// refused.
+bool cut_into_parts(const SizedModel& model, int64_t bytes, const TakePart& take);
 
 }  // namespace anysize::tiling

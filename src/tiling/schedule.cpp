@@ -11,6 +11,11 @@
 #include "tiling/tile_sizer.h"
 
 namespace anysize::tiling {
+namespace {
+
+constexpr double work_for_half_the_memory = 1.25;
+
+}  // namespace
 
 bool ScheduleRequest::is_used_in_place(ValueId value, const Box& box) const {
   return tensors.contains(value) && model.bytes(value, box) == model.bytes(value);
@@ -20,22 +25,18 @@ std::variant<Schedule, Obstacle> make_schedule(const ScheduleRequest& request, i
   Schedule schedule{&request.model};
   std::vector<int64_t> ceilings;
   Obstacle obstacle;
-  const auto take = [&](const Part& part) {
+  const auto take = [&](const Part& part, double most_work) {
     auto compiled = std::make_unique<CompiledPart>(request.model, part, request.backend);
     TileSizer sizer(request, *compiled);
-    // Stores may have half of the memory. Tiles that need more than the other half have few pixels to spare, so a
-    // shorter part is better, if there is one.
-    std::optional<Tiles> tiles = sizer.fit_into(limit / 2);
-    const bool is_lean = tiles.has_value();
-    if (!is_lean && (part.is_whole || part.nodes.size() == 1)) tiles = sizer.fit_into(limit);
+    std::optional<Tiles> tiles = sizer.fit_into(limit, most_work);
     if (!tiles) {
       obstacle = sizer.obstacle();
       return false;
     }
-    const int64_t reserved = element_count(tiles->grid) == 1 ? tiles->bytes + tiles->bytes / 8
-                             : is_lean                       ? limit / 2
-                                                             : limit;
-    ceilings.push_back(std::max<int64_t>(limit - reserved, 0));
+    // Stores may have half of the memory, if that costs the tiles little.
+    if (auto smaller = sizer.fit_into(limit / 2, work_for_half_the_memory * tiles->work)) tiles = std::move(smaller);
+    const int64_t least_room = element_count(tiles->grid) > 1 ? limit / 2 : 0;
+    ceilings.push_back(std::max<int64_t>(limit - std::max(least_room, tiles->bytes + tiles->bytes / 16), 0));
     schedule.parts.push_back({std::move(compiled), *tiles});
     return true;
   };
@@ -44,7 +45,7 @@ std::variant<Schedule, Obstacle> make_schedule(const ScheduleRequest& request, i
   place_stores(ceilings, schedule);
   for (auto& [compiled, tiles, offset] : schedule.parts) {
     TileSizer sizer(request, *compiled);
-    tiles = sizer.fit_into(limit - offset).value_or(tiles);
+    tiles = sizer.fit_into(limit - offset, tiles.work).value_or(tiles);
     sizer.add_threads(tiles, limit - offset);
     schedule.block_bytes = std::max(schedule.block_bytes, offset + tiles.bytes);
   }
@@ -59,8 +60,7 @@ std::string to_text(const Schedule& schedule) {
     const Part& part = compiled->part();
     text += fmt::format("\n{} nodes, from {} to {}\n  tiles {} on {} threads, work {:.3g}\n", part.nodes.size(),
                         describe(model.node(part.nodes.front())), describe(model.node(part.nodes.back())),
-                        describe_list(tiles.grid), tiles.threads,
-                        tiles.work * static_cast<double>(element_count(tiles.grid)));
+                        describe_list(tiles.grid), tiles.threads, tiles.work);
     for (const ValueId result : part.results) {
       const auto place = schedule.places.find(result);
       text += fmt::format("  {}: {}, {}, {}\n", model.module.graph.values[result].name,

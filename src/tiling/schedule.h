@@ -21,7 +21,7 @@ struct Tiles {
   int threads = 1;
   /// Of the largest.
   int64_t bytes = 0;
-  /// As in TileCost, of one.
+  /// As in TileCost, of all.
   double work = 0;
 };
 

@@ -26,8 +26,7 @@ class TileLoop {
       stores_[value] = tensor != nullptr ? in_memory(*tensor, &controls.pool) : std::get<SlicedArray>(array);
     }
     for (const auto& [value, place] : schedule.places) stores_[value] = store_at(place, value);
-    for (const ScheduledPart& part : schedule.parts)
-      work_ += part.tiles.work * static_cast<double>(element_count(part.tiles.grid));
+    for (const ScheduledPart& part : schedule.parts) work_ += part.tiles.work;
   }
 
   void run() {
@@ -66,7 +65,7 @@ class TileLoop {
       if (controls_.progress) controls_.progress(std::min(done_ / work_, 1.0));
       scheduled.compiled->regions().move_to(scheduled.tiles.grid, {index.rbegin(), index.rend()});
       run_tile(*scheduled.compiled, controls_.memory.data() + scheduled.offset, accumulators);
-      done_ += scheduled.tiles.work;
+      done_ += scheduled.tiles.work / static_cast<double>(element_count(counts));
     });
     for (auto& [value, accumulator] : accumulators)
       stores_.at(value).write(Shape(model_.values[value].shape.size()), std::move(accumulator).result());

@@ -19,15 +19,21 @@ constexpr int64_t share_for_threads = 16;
 TileSizer::TileSizer(const ScheduleRequest& request, CompiledPart& compiled)
     : request_(request), model_(request.model), compiled_(compiled), regions_(compiled.regions()) {}
 
-std::optional<Tiles> TileSizer::fit_into(int64_t room) {
+std::optional<Tiles> TileSizer::fit_into(int64_t room, double most_work) {
   const auto cost_of = [&](const Grid& grid) { return cost_of_sample(grid); };
-  // The sample is usually the largest tile. Where another is, the search aims lower.
-  for (int64_t aim = room - room / share_for_threads;; aim -= aim / 8 + 1) {
-    const Grid grid = find_grid(regions_.finest(), aim, cost_of).value_or(regions_.finest());
+  const Grid& finest = regions_.finest();
+  least_ = cost_of(finest).bytes;
+  // The sample is usually the largest tile. Where another is, the search aims lower, but at the least only at last:
+  // the last bytes cost the most work.
+  for (int64_t aim = room - std::min(room / share_for_threads, (room - least_) / 4);; aim -= (aim - least_) / 4 + 1) {
+    const Grid grid = find_grid(finest, std::min(aim, room), cost_of).value_or(finest);
+    const double work = cost_of(grid).work * static_cast<double>(element_count(grid));
+    if (work > most_work) return std::nullopt;
     const int64_t most = most_bytes(grid, 1, room);
-    if (most <= room) return Tiles{.grid = grid, .bytes = most, .work = cost_of(grid).work};
-    least_ = std::max(most, cost_of(grid).bytes);
-    if (grid == regions_.finest()) return std::nullopt;
+    if (most <= room) return Tiles{.grid = grid, .bytes = most, .work = work};
+    if (grid != finest && aim > least_) continue;
+    least_ = most;
+    return std::nullopt;
   }
 }
 

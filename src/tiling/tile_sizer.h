@@ -13,7 +13,7 @@ class TileSizer {
   TileSizer(const ScheduleRequest& request, CompiledPart& compiled);
 
   /// For one thread, so that results do not depend on how many there are.
-  std::optional<Tiles> fit_into(int64_t room);
+  std::optional<Tiles> fit_into(int64_t room, double most_work);
   /// Gives `tiles` as many threads as there is room for, since each needs scratch.
   void add_threads(Tiles& tiles, int64_t room);
 
