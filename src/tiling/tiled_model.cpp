@@ -30,8 +30,10 @@ bool has_branches(const Module& module) {
                              [](const auto& entry) { return entry.second.subgraphs.size() == 2; });
 }
 
-/// The plans and the stacks of threads take memory too, and a large block comes in huge pages.
-int64_t less_overheads(int64_t limit) {
+int64_t less_overheads(int64_t limit, const Device* device) {
+  // A device takes its blocks a quarter larger than asked, since growing one stalls it.
+  if (device != nullptr) return limit / 4 * 3;
+  // The plans and the stacks of threads take memory too, and a large block comes in huge pages.
   constexpr int64_t huge_page = 2 << 20;
   return limit < 8 * huge_page ? limit : (limit - 1 - limit / 128) / huge_page * huge_page;
 }
@@ -182,7 +184,7 @@ class TiledModel::Run {
 
   std::variant<Schedule, Obstacle> schedule_within(const ScheduleRequest& request, int64_t limit) const {
     if (const auto obstacle = obstacle_in_tail(limit)) return *obstacle;
-    auto result = make_schedule(request, less_overheads(limit) - handed_bytes_);
+    auto result = make_schedule(request, less_overheads(limit, model_.device()) - handed_bytes_);
     if (auto* obstacle = std::get_if<Obstacle>(&result)) obstacle->bytes += handed_bytes_;
     return result;
   }

@@ -42,13 +42,13 @@ def test_every_card_runs_every_precision(precision):
         assert np.linalg.norm(got - want) < (1e-5 if precision == "fp32" else 2e-3) * np.linalg.norm(want)
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3, 4, 5, 6, 7])
+@pytest.mark.parametrize("seed", range(1, 16))
 def test_random_graphs_give_the_same_in_tiles(seed):
     random_tilings.check(seed, "cuda")
 
 
 def test_a_tiled_run_keeps_the_cards_memory_within_the_limit():
-    x, limit = random(1, 3, 330, 500), 3 << 20
+    x, limit = random(1, 3, 500, 600), 4 << 20
     engine = load(small_net(), tiled=True, memory_limit=limit)
     assert engine.memory_needed(x.shape) > 2 * limit
     before, used = used_memory(), []

@@ -5,10 +5,12 @@ python -m tests.support.random_tilings SECONDS [FIRST_SEED]
 To the steps of random_graphs.py it adds those that test the edges of a tile.
 """
 
+import math
 import os
 import re
 import sys
 from functools import partial
+from itertools import zip_longest
 from unittest import mock
 
 import numpy as np
@@ -156,6 +158,16 @@ class TileGrower(Grower):
         *(look_at_everything, add_positions, on_integers, convolve, resize),
     ]
     most_elements = 400_000
+
+    def add(self, op, *inputs, **attributes):
+        """Two flattened pictures can make a tensor of terabytes, which ONNX Runtime would try to fill."""
+        if op in {"MatMul", "Add", "Sub", "Mul", "Max", "Min", "Where", "Expand", "Resize"}:
+            fed = [self.values[name] for name in inputs if isinstance(name, str) and name in self.values]
+            for arrays in zip(*fed, strict=True):
+                shapes = [tuple(each) if each.dtype == np.int64 and each.ndim == 1 else each.shape for each in arrays]
+                longest = [max(lengths) for lengths in zip_longest(*map(reversed, shapes), fillvalue=1)]
+                self.need(math.prod(map(int, longest)) < 20 * self.most_elements)
+        return super().add(op, *inputs, **attributes)
 
     def sizes(self):
         if self.int(0, 5) == 0:
