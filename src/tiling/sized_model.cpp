@@ -113,8 +113,8 @@ class Surveyor {
       value.must_be_stored = sized.is_reduction;
       // Kernels want the channels innermost.
       if (!value.is_output && !sized.is_reduction)
-        std::ranges::stable_partition(value.stored_order,
-                                      [&](int64_t a) { return value.is_cuttable[a] || value.shape[a] == 1; });
+        std::stable_partition(value.stored_order.begin(), value.stored_order.end(),
+                              [&](int64_t a) { return value.is_cuttable[a] || value.shape[a] == 1; });
     }
     model_.nodes.push_back(std::move(sized));
   }
