@@ -172,7 +172,7 @@ class Planner {
 }  // namespace
 
 void check_size(Held held, Size size, std::string_view subject, int64_t channels) {
-  if (held == Held::whole) return check_limits<ShapeError>(size, subject, channels);
+  if (held == Held::whole) return check_limits_or_advise<ShapeError>(size, subject, channels);
   check_sides<ShapeError>(size, subject);
 }
 

@@ -41,4 +41,18 @@ void check_limits(Size size, std::string_view subject, int64_t channels = 1) {
   }
 }
 
+/// The way on, for a picture that could be taken in pieces.
+inline constexpr std::string_view advice_to_stream = "A tiled run (--tiled) takes larger ones";
+
+/// As `check_limits`, for such a picture that is to be held whole.
+template <class E = Error>
+void check_limits_or_advise(Size size, std::string_view subject, int64_t channels = 1) {
+  try {
+    check_limits<E>(size, subject, channels);
+  } catch (const Error& refusal) {
+    if (size.height > longest_side || size.width > longest_side) throw;
+    fail<E>("{}. {}", refusal.what(), advice_to_stream);
+  }
+}
+
 }  // namespace anysize::image

@@ -28,19 +28,6 @@ std::unique_ptr<Decoder> open_tiff(ByteSource file, const StreamLimits& limits);
 Size size_of_bmp(Bytes start);
 Size size_of_webp(Bytes start);
 
-/// The way on, for a picture in one of the formats that can be streamed.
-inline constexpr std::string_view advice_to_stream = "A tiled run (--tiled) takes larger ones";
-
-/// As `check_limits`, for such a picture that is to be held whole.
-inline void check_limits_or_advise(Size size, std::string_view subject, int64_t channels = 1) {
-  try {
-    check_limits<Error>(size, subject, channels);
-  } catch (const Error& refusal) {
-    if (size.height > longest_side || size.width > longest_side) throw;
-    fail<Error>("{}. {}", refusal.what(), advice_to_stream);
-  }
-}
-
 [[noreturn]] inline void fail_as_cut_short(std::string_view format) {
   fail<Error>("is a {} picture that is cut short. Download or copy it again", format);
 }
