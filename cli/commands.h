@@ -84,6 +84,7 @@ struct CheckFlags {
   std::string match;
   std::string html;
   bool json = false;
+  std::vector<std::string> exported_at;
 };
 
 int check(const CheckFlags& flags);
@@ -97,6 +98,7 @@ struct UnfreezeFlags {
   std::vector<std::string> resizes;
   std::string match;
   bool interpolate_tables = false;
+  std::vector<std::string> exported_at;
 };
 
 int unfreeze(const UnfreezeFlags& flags);

@@ -21,16 +21,24 @@ std::map<std::string, std::string> parse_pairs(const std::vector<std::string>& f
   return pairs;
 }
 
+/// Flags such as "input=1x3x64x64". A shape alone gets the name "".
+std::map<std::string, Shape> parse_input_shapes(const std::vector<std::string>& flags, std::string_view option) {
+  std::map<std::string, Shape> shapes;
+  for (const std::string& flag : flags) {
+    const std::size_t equals = flag.rfind('=');
+    const std::string name = equals == std::string::npos ? "" : flag.substr(0, equals);
+    if (!shapes.emplace(name, parse_shape(flag.substr(equals + 1))).second)
+      fail<UsageError>("{} is given twice for one input", option);
+  }
+  return shapes;
+}
+
 }  // namespace
 
 int check(const CheckFlags& flags) {
   CheckOptions options{.target = flags.target, .match = parse_match_flag(flags.match), .html = !flags.html.empty()};
-  for (const std::string& flag : flags.shapes) {
-    const std::size_t equals = flag.rfind('=');
-    const std::string name = equals == std::string::npos ? "" : flag.substr(0, equals);
-    if (!options.shapes.emplace(name, parse_shape(flag.substr(equals + 1))).second)
-      fail<UsageError>("--shape is given twice for one input");
-  }
+  options.shapes = parse_input_shapes(flags.shapes, "--shape");
+  options.exported_at = parse_input_shapes(flags.exported_at, "--exported-at");
   if (options.html) refuse_to_overwrite(flags.path, flags.html, "the page");
   const CheckReport report = anysize::check(flags.path, options);
   print_out("{}", flags.json ? report.json : report.text);
@@ -48,7 +56,8 @@ int unfreeze(const UnfreezeFlags& flags) {
                                 .choose = parse_pairs(flags.choices, "NODE=READING"),
                                 .resize = parse_pairs(flags.resizes, "NODE=RULE"),
                                 .match = parse_match_flag(flags.match),
-                                .interpolate_tables = flags.interpolate_tables};
+                                .interpolate_tables = flags.interpolate_tables,
+                                .exported_at = parse_input_shapes(flags.exported_at, "--exported-at")};
   const Unfrozen repair = anysize::unfreeze(flags.paths[0], options);
   const Uninterrupted until_saved;
   repair.save(flags.output);

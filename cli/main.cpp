@@ -89,6 +89,8 @@ void add_check(CLI::App& app, int& exit_code) {
   add_examples(*command, {"check model.onnx", "check model.onnx --shape input=1x3x480x640 --html report.html"});
   command->add_option("model", flags->path, "An ONNX file or an engine file")->type_name("FILE")->required();
   add_repeated(*command, "--shape", "NAME=SHAPE", flags->shapes, "Also try this shape, such as input=1x3x480x640");
+  add_repeated(*command, "--exported-at", "[NAME=]SHAPE", flags->exported_at,
+               "The shape that a dynamic file was traced at");
   command->add_option("--target", flags->target, "tensorrt, or tensorrt:8.6: also warn of what its parser lacks")
       ->check([](const std::string& name) { return name.starts_with("tensorrt") ? "" : name + " is not tensorrt"; })
       ->type_name("NAME");
@@ -108,6 +110,8 @@ void add_unfreeze(CLI::App& app, int& exit_code) {
   command->add_option("-o,--output", flags->output, "The ONNX file to write")->type_name("FILE")->required();
   add_repeated(*command, "--axes", "LIST", flags->axes, "What to free: batch,height,width (default), or INPUT:AXIS")
       ->delimiter(',');
+  add_repeated(*command, "--exported-at", "[NAME=]SHAPE", flags->exported_at,
+               "The shape that a dynamic file was traced at");
   add_repeated(*command, "--choose", "NODE=READING", flags->choices, "Take another reading in place of a guess");
   add_repeated(*command, "--resize", "NODE=RULE", flags->resizes,
                "What a Resize does: longest:1024, shortest:256, scale:2, size:224x320, input, like:TENSOR");

@@ -194,11 +194,11 @@ void anysize_results_free(anysize_results* results);
 typedef struct anysize_report anysize_report;
 
 /// Finds which sizes a model takes, and what is frozen. Only a file that cannot be read is an error. The options are
-/// "shapes" (NAME=1x3x480x640), "target" and "match".
+/// "shapes" (NAME=1x3x480x640), "target", "match" and "exported_at" (as "shapes").
 anysize_error* anysize_check(const char* path, const char* const* options, anysize_report** report);
 
 /// Makes a fixed-size model dynamic, and writes it to `output_path`. The options are "axes", "other_exports", "choose"
-/// (NODE=READING), "resize" (NODE=RULE), "match" and "interpolate_tables".
+/// (NODE=READING), "resize" (NODE=RULE), "match", "interpolate_tables" and "exported_at" (NAME=1x3x64x64).
 anysize_error* anysize_unfreeze(const char* path, const char* output_path, const char* const* options,
                                 anysize_report** report);
 

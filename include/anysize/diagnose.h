@@ -29,6 +29,9 @@ struct CheckOptions {
   std::optional<Match> match;
   /// Whether to make the report's page too.
   bool html = false;
+  /// For a file that is declared dynamic: the shapes that it was traced at, as in `shapes`. Constants are then compared
+  /// with those lengths.
+  std::map<std::string, Shape> exported_at;
 };
 
 struct Finding {
@@ -69,6 +72,8 @@ struct UnfreezeOptions {
   std::optional<Match> match;
   /// Interpolates learned position tables, which is exact only at the export size.
   bool interpolate_tables = false;
+  /// For a file that is declared dynamic: the shapes that it was traced at, by input. "" names the first.
+  std::map<std::string, Shape> exported_at;
 };
 
 struct Edit {

@@ -102,7 +102,13 @@ class Unfrozen:
     def save(self, path: bytes, /) -> None: ...
 
 def check(
-    model: _Source, shapes: Mapping[str, _Shape], target: str, match: str | None, html: bool, /
+    model: _Source,
+    shapes: Mapping[str, _Shape],
+    target: str,
+    match: str | None,
+    html: bool,
+    exported_at: Mapping[str, _Shape],
+    /,
 ) -> tuple[str, str, str]: ...
 def unfreeze(
     model: _Source,
@@ -112,5 +118,6 @@ def unfreeze(
     resize: Mapping[str, str],
     match: str | None,
     interpolate_tables: bool,
+    exported_at: Mapping[str, _Shape],
     /,
 ) -> Unfrozen: ...

@@ -93,6 +93,7 @@ def check(
     target: str | None = None,
     match: str | None = None,
     html: Path | None = None,
+    exported_at: Mapping[str, Shape] | Shape | None = None,
 ) -> CheckReport:
     """Gives a model's shapes as formulas, the sizes that work, and a warning for each thing frozen to one size.
 
@@ -102,18 +103,19 @@ def check(
         target: "tensorrt" also warns of what TensorRT's parser does not support; "tensorrt:8.6" names a release.
         match: Whose Resize arithmetic to follow, as in `load`.
         html: Where to write the report as one web page, with the graph and a map of the sizes that work.
+        exported_at: For a file that is declared dynamic: the shapes that it was traced at, given as `shapes` is.
     """
-    named = {} if shapes is None else shapes if isinstance(shapes, Mapping) else {"": shapes}
     source, is_path = as_model("model", model)
     page_path = None if html is None else as_path("html", html)
     if is_path and page_path and os.path.exists(page_path) and os.path.samefile(source, page_path):
         raise _core.Error(f"'{os.fsdecode(page_path)}' is the model itself; give the page another name")
     text, as_json, page = _core.check(
         (source, is_path),
-        {expect("an input's name", name, str): as_shape("shapes", shape) for name, shape in named.items()},
+        _as_shapes("shapes", shapes),
         "" if target is None else expect("target", target, str),
         None if match is None else expect("match", match, str),
         page_path is not None,
+        _as_shapes("exported_at", exported_at),
     )
     if page_path is not None:
         with open(page_path, "w", encoding="utf-8") as file:
@@ -130,6 +132,7 @@ def unfreeze(
     resize: Mapping[str, str] | None = None,
     match: str | None = None,
     interpolate_tables: bool = False,
+    exported_at: Mapping[str, Shape] | Shape | None = None,
 ) -> Unfrozen:
     """Makes a fixed-size model dynamic, with the fewest edits. What cannot be exact raises a ModelError.
 
@@ -142,6 +145,7 @@ def unfreeze(
         resize: By node: what a Resize does, such as "longest:1024".
         match: "pytorch" gives the bilinear resizes of opsets 9 and 10 PyTorch's coordinates.
         interpolate_tables: Interpolates learned position tables, which is exact only at the export size.
+        exported_at: For a file that is declared dynamic: the shape that it was traced at, or one for each input's name.
     """
     names = axes.split(",") if isinstance(axes, str) else axes or []
     repair = Unfrozen(
@@ -153,11 +157,17 @@ def unfreeze(
             _as_texts("resize", resize),
             None if match is None else expect("match", match, str),
             expect("interpolate_tables", interpolate_tables, bool),
+            _as_shapes("exported_at", exported_at),
         )
     )
     if output is not None:
         repair.save(output)
     return repair
+
+
+def _as_shapes(what: str, shapes: Mapping[str, Shape] | Shape | None) -> dict[str, Shape]:
+    named = {} if shapes is None else shapes if isinstance(shapes, Mapping) else {"": shapes}
+    return {expect("an input's name", name, str): as_shape(what, shape) for name, shape in named.items()}
 
 
 def _as_texts(what: str, value: object) -> dict[str, str]:

@@ -13,6 +13,7 @@ namespace {
 
 /// A model's path or its content, and whether it is the path.
 using Source = std::pair<nb::bytes, bool>;
+using Shapes = std::map<std::string, Shape>;
 using Texts = std::map<std::string, std::string>;
 
 ModelFile file_of(const Source& source) {
@@ -31,18 +32,18 @@ auto without_gil(const Work& work) {
   return work();
 }
 
-nb::tuple check_model(const Source& source, const std::map<std::string, Shape>& shapes, const std::string& target,
-                      const std::optional<std::string>& match, bool html) {
+nb::tuple check_model(const Source& source, const Shapes& shapes, const std::string& target,
+                      const std::optional<std::string>& match, bool html, const Shapes& exported_at) {
   const ModelFile file = file_of(source);
-  const CheckOptions options{shapes, target, match_of(match), html};
+  const CheckOptions options{shapes, target, match_of(match), html, exported_at};
   const CheckReport report = without_gil([&] { return check(file, options); });
   return nb::make_tuple(to_printable_str(report.text), to_str(report.json), to_str(report.html));
 }
 
 Unfrozen unfreeze_model(const Source& source, const std::vector<Source>& others, const std::vector<std::string>& axes,
                         const Texts& choose, const Texts& resize, const std::optional<std::string>& match,
-                        bool interpolate_tables) {
-  UnfreezeOptions options{axes, {}, choose, resize, match_of(match), interpolate_tables};
+                        bool interpolate_tables, const Shapes& exported_at) {
+  UnfreezeOptions options{axes, {}, choose, resize, match_of(match), interpolate_tables, exported_at};
   for (const Source& other : others) options.other_exports.push_back(file_of(other));
   const ModelFile file = file_of(source);
   return without_gil([&] { return unfreeze(file, options); });
@@ -62,9 +63,9 @@ nb::list edits_of(const Unfrozen& repair) {
 }  // namespace
 
 void bind_diagnose(nb::module_& module) {
-  module.def("check", check_model, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("check", check_model, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("unfreeze", unfreeze_model, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-             nb::arg());
+             nb::arg(), nb::arg());
   nb::class_<Unfrozen>(module, "Unfrozen")
       .def("edits", edits_of)
       .def("text", [](const Unfrozen& repair) { return to_printable_str(repair.text); })

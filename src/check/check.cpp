@@ -127,10 +127,15 @@ class Reporter {
     }
   }
 
-  void finish(CheckReport& report) {
+  void finish(CheckReport& report, bool knows_export_size) {
     add_findings("warning", report.warnings);
     add_findings("error", report.errors);
-    if (report.warnings.empty() && report.errors.empty()) text_ += "\nno warnings\n";
+    if (report.warnings.empty() && report.errors.empty()) {
+      text_ += knows_export_size ? "\nno warnings; a step or a branch that the trace dropped would not show: compare "
+                                   "with the program at an odd size\n"
+                                 : "\nno warnings; a number that was worked out from the traced size may not show: "
+                                   "give that size with --exported-at\n";
+    }
     report.text = text_.substr(text_.find_first_not_of('\n'));
     report.json = json_.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
   }
@@ -247,10 +252,13 @@ void examine(const onnx::ModelProto& proto, Match match, const std::string& file
   if (!sizes.example())
     report.errors.push_back({.kind = "model", .message = "no input size was found that meets all of these rules"});
 
-  const Examined model{subject, analysis, pool, sizes, fmt::format("anysize unfreeze {} -o dynamic.onnx", file)};
+  std::string command = fmt::format("anysize unfreeze {} -o dynamic.onnx", file);
+  for (const auto& [name, shape] : options.exported_at)
+    command += fmt::format(" --exported-at {}{}{}", name, name.empty() ? "" : "=", describe_shape(shape));
+  const Examined model{subject, analysis, pool, sizes, command};
   reporter.add_reach(find_reach(model));
   if (options.html) reporter.add_graph(model, first_size_shown(model, options.shapes));
-  report.warnings = size_warnings(model);
+  report.warnings = size_warnings(model, options.exported_at);
   if (tensorrt) {
     for (Finding& warning : tensorrt_warnings(model, proto, *tensorrt)) report.warnings.push_back(std::move(warning));
   }
@@ -276,7 +284,7 @@ CheckReport check(const ModelFile& model, const CheckOptions& options) {
     report.errors.push_back({.kind = "shape", .message = error.what()});
   }
   for (const std::string& warning : log.warnings()) report.warnings.push_back({.kind = "load", .message = warning});
-  reporter.finish(report);
+  reporter.finish(report, !options.exported_at.empty());
   if (options.html) {
     const auto* path = std::get_if<std::string>(&model);
     report.html = reporter.page(path != nullptr ? std::filesystem::path(*path).filename().string() : "model");

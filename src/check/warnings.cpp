@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "unfreeze/solver/search.h"
+#include "unfreeze/suspects.h"
 #include "unfreeze/traced_size.h"
 
 namespace anysize::checker {
@@ -89,28 +90,45 @@ void warn_of_one_size(const Examined& model, std::vector<Finding>& warnings) {
       model.unfreeze_command));
 }
 
-/// For a model that has been found frozen: each further node that a repair would change, or the one that prevents it.
-void warn_of_frozen_nodes(const Examined& model, std::vector<Finding>& warnings) {
-  const UnfreezeOptions options;
+/// Each further node that a repair would change, or the one that prevents it. It needs the size of the trace, which a
+/// model that has been found frozen shows, and which the user must state for any other.
+void warn_of_frozen_nodes(const Examined& model, const std::map<std::string, Shape>& exported_at,
+                          std::vector<Finding>& warnings) {
+  const UnfreezeOptions options{.exported_at = exported_at};
   const unfreezer::Problem problem(model.subject, {}, options, true);
   const auto found = search(problem);
-  if (found->walk->obstacle) {
+  if (found->walk->obstacle && !warnings.empty()) {
     const unfreezer::Refusal refusal = refusal_of(*found->walk);
     for (Finding& warning : warnings) warning.fix = "`anysize unfreeze` cannot mend it as it is; " + refusal.advice;
     warnings.push_back(finding_at(*refusal.node, "beyond-repair", refusal.complaint, warnings[0].fix));
     return;
   }
-  const std::string kind = warnings.back().kind == "one-size" ? "one-size" : "frozen-constant";
-  const std::string named = warnings.back().node;
+  const Finding last = warnings.empty() ? Finding() : warnings.back();
+  const std::string kind = last.kind == "one-size" ? "one-size" : "frozen-constant";
   for (const unfreezer::Decision& decision : found->walk->decisions) {
     const unfreezer::Candidate& taken = decision.candidates[decision.taken];
     const Node& node = problem.graph().nodes[decision.node];
-    if (taken.name == "keep" || taken.adds_a_step || describe(node) == named) continue;
-    const bool is_guess = decision.certainty == Edit::Certainty::guess;
-    warnings.push_back(
-        finding_at(node, kind,
-                   fmt::format("{} frozen at the export size; mended, it {}", is_guess ? "seems" : "is", taken.meaning),
-                   model.unfreeze_command));
+    if (!decision.is_reported() || taken.adds_a_step || describe(node) == last.node) continue;
+    std::string message =
+        fmt::format("{} frozen at the export size; mended, it {}", decision.proof ? "is" : "seems", taken.meaning);
+    if (decision.keeps()) {
+      if (exported_at.empty() || decision.doubt != unfreezer::Doubt::strong) continue;
+      const bool has_other = decision.candidates.size() > 1;
+      message = fmt::format("may be frozen at the export size: {} {}", has_other ? "mended, it" : "it",
+                            decision.candidates[has_other && decision.taken == 0 ? 1 : 0].meaning);
+    }
+    warnings.push_back(finding_at(node, kind, message, model.unfreeze_command));
+  }
+}
+
+void warn_of_suspects(const Examined& model, std::vector<Finding>& warnings) {
+  const std::string fix = model.unfreeze_command + " --exported-at SHAPE";
+  const Rule* rule = unfreezer::rule_that_ties_batch_to_sides(model.sizes, model.pool);
+  if (rule != nullptr && std::ranges::count(warnings, rule->node, &Finding::node) == 0)
+    warnings.push_back({"frozen-constant", rule->node, rule->source, "takes some sizes only in a larger batch", fix});
+  for (const auto& [node, form] : unfreezer::find_suspects(model.subject->graph, model.analysis, model.pool)) {
+    if (std::ranges::count(warnings, describe(*node), &Finding::node) != 0) continue;
+    warnings.push_back(finding_at(*node, "frozen-constant", form, fix));
   }
 }
 
@@ -189,16 +207,17 @@ void warn_of_old_coordinates(const Examined& model, std::vector<Finding>& warnin
 
 }  // namespace
 
-std::vector<Finding> size_warnings(const Examined& model) {
+std::vector<Finding> size_warnings(const Examined& model, const std::map<std::string, Shape>& exported_at) {
   std::vector<Finding> warnings;
   warn_of_fixed_inputs(model, warnings);
   warn_of_one_size(model, warnings);
   try {
-    if (!warnings.empty()) warn_of_frozen_nodes(model, warnings);
+    if (!warnings.empty() || !exported_at.empty()) warn_of_frozen_nodes(model, exported_at, warnings);
   } catch (const ModelError& refusal) {
     warnings.push_back({.kind = "beyond-repair", .message = refusal.what()});
   }
   warn_of_declared_shapes(model, warnings);
+  if (exported_at.empty()) warn_of_suspects(model, warnings);
   warn_of_old_coordinates(model, warnings);
   return warnings;
 }

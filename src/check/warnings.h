@@ -20,6 +20,6 @@ struct Examined {
 };
 
 /// Each thing that holds the model to one size, or is wrong at others.
-std::vector<Finding> size_warnings(const Examined& model);
+std::vector<Finding> size_warnings(const Examined& model, const std::map<std::string, Shape>& exported_at);
 
 }  // namespace anysize::checker

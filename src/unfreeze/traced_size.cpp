@@ -148,6 +148,30 @@ class TracedSizeFinder {
 
 }  // namespace
 
+const Rule* rule_that_ties_batch_to_sides(const WorkingSizes& sizes, const SizePool& pool) {
+  constexpr int64_t most_added_pixels = 64;
+  constexpr int64_t most_added_pictures = 1024;
+  if (sizes.joint_rules().empty() || !sizes.example()) return nullptr;
+  const auto grown = [&](int64_t pixels, int64_t pictures) {
+    Shape symbols = *sizes.example();
+    for (std::size_t symbol = 0; symbol < symbols.size(); ++symbol) {
+      const AxisRole role = pool.symbols()[symbol].role;
+      symbols[symbol] += role == AxisRole::batch ? pictures : is_height_or_width(role) ? pixels : 0;
+    }
+    return symbols;
+  };
+  for (int64_t pixels = 1; pixels <= most_added_pixels; ++pixels) {
+    const Rule* rule = sizes.broken(grown(pixels, 0));
+    if (rule == nullptr) continue;
+    const auto is_batch = [&pool](int symbol) { return pool.symbols()[symbol].role == AxisRole::batch; };
+    if (std::ranges::none_of(symbols_in(*rule), is_batch)) continue;
+    for (int64_t pictures = 1; pictures <= most_added_pictures; ++pictures) {
+      if (sizes.works(grown(pixels, pictures))) return rule;
+    }
+  }
+  return nullptr;
+}
+
 bool is_round_scale(double scale) {
   const auto is_whole = [](double value) { return std::abs(value - std::round(value)) < 1e-5 * std::max(1.0, value); };
   return is_whole(scale * 20) || is_whole(scale * 8) || is_whole(scale * 3) || is_whole(1 / scale);

@@ -24,6 +24,10 @@ struct TracedSize {
 std::optional<TracedSize> find_traced_size(const Graph& graph, const Analysis& analysis, const SizePool& pool,
                                            const WorkingSizes& sizes);
 
+/// A rule that some size breaks in a small batch and meets in a larger one; or null. Pictures are then dealt into
+/// groups whose count was that of the trace, as the windows of a stored attention mask are.
+const Rule* rule_that_ties_batch_to_sides(const WorkingSizes& sizes, const SizePool& pool);
+
 /// Whether a person would write this scale: 2, 0.75, 1/3.
 bool is_round_scale(double scale);
 

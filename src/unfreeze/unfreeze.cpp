@@ -10,6 +10,8 @@
 #include "onnx/external_data.h"
 #include "onnx/import.h"
 #include "unfreeze/solver/search.h"
+#include "unfreeze/suspects.h"
+#include "unfreeze/unexplained.h"
 #include "unfreeze/verify.h"
 
 namespace anysize {
@@ -55,7 +57,7 @@ void expect_statements_used(const Walk& walk) {
   const std::vector<Node>& nodes = walk.problem.graph().nodes;
   const auto was_stated = [&](const std::string& name) {
     return std::any_of(walk.decisions.begin(), walk.decisions.end(), [&](const Decision& decision) {
-      return decision.certainty == Certainty::stated && (name == "*" || nodes[decision.node].name == name);
+      return decision.is_stated && (name == "*" || nodes[decision.node].name == name);
     });
   };
   for (const auto& [name, statement] : walk.problem.options.resize) {
@@ -90,11 +92,11 @@ std::string list_edits(const Walk& walk, std::vector<Edit>& edits) {
   std::string text;
   for (const Decision& decision : walk.decisions) {
     const Candidate& taken = decision.candidates[decision.taken];
-    if (taken.name == "keep" && decision.certainty == Certainty::proved) continue;
+    if (!decision.is_reported()) continue;
     const Node& node = walk.problem.graph().nodes[decision.node];
-    Edit& edit =
-        edits.emplace_back(Edit{describe(node), node.source, decision.certainty, taken.meaning, decision.reason});
-    const bool is_guess = decision.certainty == Certainty::guess;
+    Edit& edit = edits.emplace_back(Edit{describe(node), node.source, decision.certainty(), taken.meaning,
+                                         decision.proof ? decision.proof->reason() : decision.reason});
+    const bool is_guess = edit.certainty == Certainty::guess;
     if (is_guess && edit.reason.empty()) edit.reason = "the graph does not force it";
     text += describe_edit(edit);
     if (!is_guess) continue;
@@ -105,6 +107,18 @@ std::string list_edits(const Walk& walk, std::vector<Edit>& edits) {
       text += fmt::format("          or it {}: --choose {}={}\n", meaning, node.name, name);
     if (is_resize(node) && taken.name == "keep")
       text += fmt::format("          or its scale follows the size, as in: --resize {}=longest:1024\n", node.name);
+  }
+  return text;
+}
+
+/// For a file whose export size is unknown: adds a guess for each constant that looks frozen, and gives their lines.
+std::string list_suspects(const Graph& repaired, std::vector<Edit>& edits) {
+  SizePool pool;
+  std::string text;
+  for (const auto& [node, form] : find_suspects(repaired, analyze(repaired, input_facts(repaired, pool), pool), pool)) {
+    if (std::ranges::count(edits, describe(*node), &Edit::node) != 0) continue;
+    text += describe_edit(edits.emplace_back(Edit{describe(*node), node->source, Certainty::guess, "still " + form,
+                                                  "to mend it, give the size of the trace with --exported-at"}));
   }
   return text;
 }
@@ -126,6 +140,8 @@ void declare(onnx::ValueInfoProto& info, const Dims& shape, bool keep_names) {
   info.shape->resize(shape.size());
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     onnx::DimProto& dim = (*info.shape)[axis];
+    // An input's axis that the file leaves open stays open.
+    if (keep_names && !dim.value && shape[axis].is_constant()) continue;
     dim.value = shape[axis].constant();
     if (dim.value || !keep_names || dim.param.empty()) dim.param = dim.value ? "" : to_string(shape[axis]);
   }
@@ -179,6 +195,22 @@ void save_model(ModelProto model, const std::string& path) {
   file.commit();
 }
 
+/// A refusal's second line, which names the node; or all of it, if it has only one.
+std::string cause_in(std::string_view refusal) {
+  refusal = refusal.substr(0, refusal.find("\n  instead:"));
+  const std::size_t line = refusal.find("\n  ");
+  return std::string(line == std::string_view::npos ? refusal : refusal.substr(line + 3));
+}
+
+Verification verify_or_name_the_cause(const Walk& walk, const Graph& repaired) {
+  try {
+    return verify_repair(walk.problem, repaired);
+  } catch (const ModelError&) {
+    refuse_contradicted_decisions(walk);
+    throw;
+  }
+}
+
 class Repairer {
  public:
   Repairer(const ModelFile& file, const UnfreezeOptions& options) : options_(options) {
@@ -198,8 +230,10 @@ class Repairer {
   Unfrozen repair() {
     try {
       return repair_subject();
-    } catch (const ModelError&) {
-      for (std::size_t i = 0; i < others_.size(); ++i) {
+    } catch (const ModelError& refusal) {
+      if (auto result = leave_fixed_sides(refusal)) return std::move(*result);
+      // A stated export size is that of the first file only.
+      for (std::size_t i = 0; i < others_.size() && options_.exported_at.empty(); ++i) {
         if (auto result = repair_instead(i)) return std::move(*result);
       }
       throw;
@@ -207,6 +241,25 @@ class Repairer {
   }
 
  private:
+  /// A file that is free along one side, as a text recognizer is, has fixed the other on purpose.
+  std::optional<Unfrozen> leave_fixed_sides(const ModelError& refusal) const {
+    const Graph& graph = subject_->graph;
+    if (!options_.axes.empty() || !options_.exported_at.empty() || !others_.empty() || graph.inputs.size() != 1)
+      return std::nullopt;
+    Repairer narrowed = *this;
+    narrowed.batch_fault_.clear();
+    try {
+      narrowed.options_.axes = sides_that_work(graph);
+      if (narrowed.options_.axes.empty()) return std::nullopt;
+      Unfrozen result = narrowed.repair_subject();
+      result.text.insert(
+          0, fmt::format("note    the axes that the file fixes stay fixed: {}\n", cause_in(refusal.what())));
+      return result;
+    } catch (const ModelError&) {
+      return std::nullopt;
+    }
+  }
+
   std::optional<Unfrozen> repair_instead(std::size_t other) const {
     Repairer swapped = *this;
     std::swap(swapped.subject_, swapped.others_[other]);
@@ -224,7 +277,13 @@ class Repairer {
 
   /// Unless the user asked for the batch by name, a model that cannot have a larger one still gets free sides.
   Unfrozen repair_subject() {
-    if (auto result = attempt(false)) return std::move(*result);
+    try {
+      if (auto result = attempt(false)) return std::move(*result);
+    } catch (const ModelError& error) {
+      if (!options_.axes.empty()) throw;
+      // If the batch is not the cause, the next attempt is refused as well.
+      batch_fault_ = cause_in(error.what());
+    }
     if (options_.axes.empty()) {
       if (auto result = attempt(true)) return std::move(*result);
     }
@@ -248,15 +307,17 @@ class Repairer {
     }
     expect_statements_used(walk);
     ModelProto model = walk.editor.finish(dtypes_of(problem.graph(), problem.original.trace));
+    refuse_unexplained_constants(walk, model);
     const Graph graph = declare_shapes(model, problem);
-    const Verification verification = verify_repair(problem, graph);
+    const Verification verification = verify_or_name_the_cause(walk, graph);
     if (!verification.batch_fault.empty()) {
       batch_fault_ = verification.batch_fault;
       return std::nullopt;
     }
 
     Unfrozen result{stated_};
-    const std::string decisions = list_edits(walk, result.edits);
+    std::string decisions = list_edits(walk, result.edits);
+    if (!problem.has_export_size()) decisions += list_suspects(graph, result.edits);
     result.text = report(model, graph, result.edits, decisions, verification);
     const auto shared = std::make_shared<const ModelProto>(std::move(model));
     result.bytes = [shared] {
@@ -299,7 +360,7 @@ class Repairer {
     return text;
   }
 
-  const UnfreezeOptions& options_;
+  UnfreezeOptions options_;
   int first_opset_ = 0;
   bool loses_options_ = false;
   std::vector<std::string> load_warnings_;

@@ -13,6 +13,7 @@
 #include "cpu/backend.h"
 #include "runtime/compiled_model.h"
 #include "shape/working_sizes.h"
+#include "unfreeze/traced_size.h"
 
 namespace anysize::unfreezer {
 namespace {
@@ -165,6 +166,13 @@ class Verifier {
       for (Expr& length : input.shape) length = length.is_constant() ? length : symbols[symbols_in(length)[0]];
     }
     const WorkingSizes sizes(analyze(graph_, inputs, pool).rules, pool, symbols.size());
+    if (const Rule* rule = problem_.has_export_size() ? nullptr : rule_that_ties_batch_to_sides(sizes, pool)) {
+      fail(
+          "this model is frozen inside, at a size that it does not show\n  {} takes some sizes only in a larger "
+          "batch\n  "
+          "instead: give the size of the trace with --exported-at",
+          with_source(rule->node, rule->source));
+    }
     std::map<AxisRole, SymbolGroup> groups;
     for (int symbol = 0; symbol < ssize(symbols); ++symbol) {
       if (problem_.roles[symbol] == AxisRole::batch) continue;

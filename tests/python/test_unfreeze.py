@@ -148,11 +148,11 @@ def scaled_boxes(t, n, h, w):
 
 PROVED = [
     *(pixel_shuffle, columns_first, class_token, split_levels, resize_to_skip, size_as_scale, crop_to_skip),
-    *(expand_and_tile, pool_into_gemm, output_shape, recurrent, gather_as_view),
+    *(expand_and_tile, pool_into_gemm, recurrent, gather_as_view),
 ]
 GUESSED = [
     *(same_pads, same_pad_node, padded_windows, anchors_and_strides, coordinate_ramps, sine_code),
-    *(unfold(4, 4), unfold(3, 2), unfold_by_gather, mean_as_sum, scaled_boxes),
+    *(unfold(4, 4), unfold(3, 2), unfold_by_gather, mean_as_sum, scaled_boxes, output_shape),
 ]
 
 
@@ -228,9 +228,9 @@ def test_a_guess_names_the_other_reading_which_a_choice_or_a_second_export_takes
 
 def test_another_export_that_cannot_be_reproduced_is_refused():
     def case(t, n, h, w):
-        return t.Add("x", np.float32(h % 5))
+        return t.Add("x", np.float32(np.log(h)))
 
-    with pytest.raises(anysize.ModelError, match="reproduces the other export at 1x4x18x18"):
+    with pytest.raises(anysize.ModelError, match=r"reproduces the other export\s+Add 'Add0' has 2.77.* at 1x4x18x18"):
         anysize.unfreeze(export(case, 1, 16, 16), export(case, 1, 18, 18))
 
 

@@ -19,15 +19,15 @@ namespace {
 CheckOptions check_options(const char* const* texts) {
   CheckOptions options;
   for (const auto& [key, text] : keys_and_values(texts)) {
-    if (key == "shapes") {
+    if (key == "shapes" || key == "exported_at") {
       const auto [input, shape] = split_assignment(text);
-      options.shapes[input] = parse_lengths(shape);
+      (key == "shapes" ? options.shapes : options.exported_at)[input] = parse_lengths(shape);
     } else if (key == "target") {
       options.target = text;
     } else if (key == "match") {
       options.match = parse_match(text);
     } else {
-      fail<Error>("check has no option '{}'; it has shapes, target and match", key);
+      fail<Error>("check has no option '{}'; it has shapes, target, match and exported_at", key);
     }
   }
   return options;
@@ -48,9 +48,14 @@ UnfreezeOptions unfreeze_options(const char* const* texts) {
       options.match = parse_match(text);
     } else if (key == "interpolate_tables") {
       options.interpolate_tables = parse_boolean(key, text);
+    } else if (key == "exported_at") {
+      const auto [input, shape] = split_assignment(text);
+      options.exported_at[input] = parse_lengths(shape);
     } else {
       fail<Error>(
-          "unfreeze has no option '{}'; it has axes, other_exports, choose, resize, match and interpolate_tables", key);
+          "unfreeze has no option '{}'; it has axes, other_exports, choose, resize, match, interpolate_tables and "
+          "exported_at",
+          key);
     }
   }
   return options;

@@ -198,6 +198,10 @@ std::string Editor::compute(const ExprNode& node) {
       const std::string distance = add("Abs", {add("Sub", {a, b})});
       return add("Div", {add(node.kind == ExprKind::max ? "Add" : "Sub", {add("Add", {a, b}), distance}), formula(2)});
     }
+    // A condition is 0 or 1.
+    case ExprKind::is_zero: return formula(1 - min(max(operand(0), -operand(0)), 1));
+    case ExprKind::is_nonnegative: return formula(clamp(operand(0) + 1, 0, 1));
+    case ExprKind::select: return formula(operand(0) * operand(1) + (1 - operand(0)) * operand(2));
     default: fail("the size {} cannot be written in ONNX operators", to_string(Expr::of(&node)));
   }
 }

@@ -69,8 +69,8 @@ void repair_gathered_pool(Walk& walk, const GatheredPool& pool) {
   Axes axes = walk.axes_of(pool.source);
   axes[2] = {pool.cells[0]};
   axes[3] = {pool.cells[1]};
-  walk.record(fmt::format("pools to {}x{} cells at every size", pool.cells[0], pool.cells[1]), Edit::Certainty::guess,
-              "it ends the steps that PyTorch writes for an adaptive pool");
+  walk.record_guess(fmt::format("pools to {}x{} cells at every size", pool.cells[0], pool.cells[1]),
+                    "it ends the steps that PyTorch writes for an adaptive pool");
   write_adaptive_pool(walk, pool.source, lengths_of(axes));
   walk.set_output(0, std::move(axes));
 }

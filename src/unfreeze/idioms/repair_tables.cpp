@@ -145,8 +145,9 @@ class TableRepair {
   void rebuild(bool is_joined) {
     const bool is_plain = candidates_.size() == 1 && is_uniform(fits_[0]);
     if (!is_joined) candidates_.push_back({"keep", fmt::format("keeps '{}' as it is", walk_.name(input_)), {}, {-1}});
-    const Candidate taken =
-        walk_.choose(candidates_, {is_plain && is_joined ? "it is the same at every position" : ""});
+    Justification why;
+    if (is_plain && is_joined) why.proof = Proof::others_fail_at_other_sizes("it is the same at every position");
+    const Candidate taken = walk_.choose(candidates_, why);
     if (taken.name == "keep") return;
     const Patterns& tables = fits_[walk_.value_of(taken.numbers[0])];
     replace_table(walk_, input_, wanted_, pieces_, [&](std::size_t i) { return tables[i]->write(walk_.editor); });
@@ -168,9 +169,9 @@ class TableRepair {
     if (!walk_.problem.options.interpolate_tables) {
       walk_.give_up(complaint, "pass --interpolate-tables to resize the table, which is exact only at the export size");
     }
-    walk_.record(
+    walk_.record_guess(
         fmt::format("interpolates '{}' bicubically to {}", walk_.name(input_), in_brackets(lengths_of(wanted_))),
-        Edit::Certainty::guess, "a learned table is exact only at the export size");
+        "a learned table is exact only at the export size");
     replace_table(walk_, input_, wanted_, pieces_, [&](std::size_t i) {
       const Grid& grid = pieces_.grids[i];
       if (!sides[i].empty()) return write_interpolated(walk_, grid, sides[i]);

@@ -139,7 +139,7 @@ void flag_global_attention(Walk& walk) {
   };
   if (!std::equal(map.begin(), map.end(), sides.begin(), sides.end(), is_one_window)) return;
   walk.choose({{"keep", "keeps attending to the whole map"}});
-  if (Decision& decision = walk.decisions.back(); decision.certainty == Edit::Certainty::guess)
+  if (Decision& decision = walk.decisions.back(); decision.certainty() == Edit::Certainty::guess)
     decision.reason = "the map was one window large, so the file cannot show whether larger ones are cut up";
 }
 

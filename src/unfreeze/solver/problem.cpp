@@ -15,18 +15,52 @@ namespace {
 /// What `UnfreezeOptions::axes` calls it.
 std::string word_for(AxisRole role) { return role == AxisRole::batch ? "batch" : std::string(noun_of(role)); }
 
+/// The values of the file's free axes at the shapes that the user says it was traced at.
+Shape stated_symbols(const Graph& graph, const std::vector<Fact>& inputs, const WorkingSizes& sizes,
+                     std::map<std::string, Shape> stated) {
+  if (const auto unnamed = stated.extract(""); unnamed && !inputs.empty())
+    stated.emplace(graph.values[graph.inputs[0]].name, unnamed.mapped());
+  Shape symbols = sizes.example().value();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const std::string& name = graph.values[graph.inputs[i]].name;
+    const Dims& shape = inputs[i].shape;
+    const auto given = stated.extract(name);
+    if (!given && to_shape(shape)) continue;
+    if (!given) fail<Error>("the export size lacks input '{}', which is {}", name, to_string(shape));
+    const Shape& lengths = given.mapped();
+    for (std::size_t axis = 0; axis < std::min(shape.size(), lengths.size()); ++axis) {
+      if (!shape[axis].is_constant())
+        symbols[symbols_in(shape[axis])[0]] = std::clamp<int64_t>(lengths[axis], 1, longest_image_side);
+    }
+    if (shape_at(shape, symbols) != lengths)
+      fail<Error>("input '{}' is {}, so it cannot have been exported at {}", name, to_string(shape),
+                  describe_shape(lengths));
+  }
+  if (!stated.empty())
+    fail<Error>("the export size names input '{}', which the model does not have", stated.begin()->first);
+  if (const Rule* rule = sizes.broken(symbols))
+    fail<Error>("the model cannot have been exported at that size: {}", explain(*rule, symbols));
+  return symbols;
+}
+
 /// The shapes that a file was made for. `was_free` gets, for each axis, whether it really works at other lengths.
-std::vector<Shape> export_shapes(const Graph& graph, std::vector<std::vector<bool>>& was_free) {
+std::vector<Shape> export_shapes(const Graph& graph, const std::map<std::string, Shape>& stated,
+                                 std::vector<std::vector<bool>>& was_free) {
   SizePool pool;
   const std::vector<Fact> inputs = input_facts(graph, pool);
   const std::size_t symbol_count = pool.symbols().size();
   const Analysis analysis = analyze(graph, inputs, pool);
   const WorkingSizes sizes(analysis.rules, pool, symbol_count);
   if (!sizes.example()) fail("the model works at no input size, so the size that it was exported at is unknown");
-  const auto traced_at = find_traced_size(graph, analysis, pool, sizes);
+  std::optional<Shape> traced_at;
+  if (!stated.empty()) {
+    traced_at = stated_symbols(graph, inputs, sizes, stated);
+  } else if (const auto found = find_traced_size(graph, analysis, pool, sizes)) {
+    traced_at = found->symbols;
+  }
   std::vector<Shape> shapes;
   for (const Fact& input : inputs) {
-    shapes.push_back(shape_at(input.shape, traced_at ? traced_at->symbols : *sizes.example()));
+    shapes.push_back(shape_at(input.shape, traced_at ? *traced_at : *sizes.example()));
     std::vector<bool>& axes = was_free.emplace_back();
     for (const Expr length : input.shape) {
       axes.push_back(!length.is_constant() && !sizes.is_pinned(symbols_in(length)[0]) &&
@@ -47,6 +81,15 @@ std::vector<AxisRole> roles_to_free(const Graph& graph, const Uses& uses, std::s
   }
   if (shape.size() >= 2 && !is_bare_picture) roles[0] = AxisRole::batch;
   return roles;
+}
+
+/// Whether an axis that has no name in `UnfreezeOptions::axes` runs along a sequence or a depth, and not over channels.
+bool is_sequence_or_depth(const Graph& graph, const Uses& uses, std::size_t input, const Shape& shape,
+                          std::size_t axis) {
+  if (shape.size() < 4) return axis + 1 < shape.size() && !(axis == 0 && shape[0] == 3);
+  const std::vector<std::optional<int64_t>> lengths(shape.begin(), shape.end());
+  return picture_roles(shape.size(), channel_order_of(graph, uses, graph.inputs[input], lengths))[axis] ==
+         AxisRole::depth;
 }
 
 /// Nodes are matched by their place among those of their type, or by name where a loop has changed that count.
@@ -76,12 +119,27 @@ std::vector<const Node*> find_counterparts(const Graph& graph, const Graph& othe
 
 }  // namespace
 
+std::vector<std::string> sides_that_work(const Graph& graph) {
+  std::vector<std::vector<bool>> was_free;
+  export_shapes(graph, {}, was_free);
+  std::vector<std::string> sides;
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+    const Value& input = graph.values[graph.inputs[i]];
+    for (std::size_t axis = 1; axis < was_free[i].size(); ++axis) {
+      if (input.declared_shape.value()[axis].length) continue;
+      if (!was_free[i][axis]) return {};
+      if (was_free[i].size() > 2) sides.push_back(fmt::format("{}:{}", input.name, axis));
+    }
+  }
+  return sides;
+}
+
 Problem::Problem(std::shared_ptr<const Subject> subject,
                  const std::vector<std::shared_ptr<const Subject>>& other_subjects,
                  const UnfreezeOptions& unfreeze_options, bool keep_batch)
     : options(unfreeze_options), original{std::move(subject)}, uses(graph()) {
   std::vector<std::vector<bool>> was_free;
-  original.shapes = export_shapes(graph(), was_free);
+  original.shapes = export_shapes(graph(), options.exported_at, was_free);
   free_axes(was_free, keep_batch);
   original.trace = analyze(graph(), facts_at(graph(), original.shapes), pool);
   for (const auto& other : other_subjects) others.push_back(compare_with(other));
@@ -114,11 +172,20 @@ void Problem::free_axes(const std::vector<std::vector<bool>>& was_free, bool kee
     const Shape& shape = original.shapes[i];
     const std::vector<AxisRole> axis_roles = roles_to_free(graph(), uses, i, shape);
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      const AxisRole role = axis_roles[axis];
+      AxisRole role = axis_roles[axis];
       bool wanted = is_asked(fmt::format("{}:{}", input.name, axis));
+      // The file declares the axis free, and a constant inside holds it.
+      const bool is_pinned = !input.declared_shape.value()[axis].length && !was_free[i][axis];
+      // PyTorch's sequences are [L, N, C], so there the first axis may be no batch.
+      if (role == AxisRole::batch && shape.size() == 3 && shape[0] > 1 && (wanted || is_pinned) &&
+          !made.contains({role, shape[0]}))
+        role = AxisRole::other;
+      if (role == AxisRole::other && is_pinned && options.axes.empty())
+        wanted = is_sequence_or_depth(graph(), uses, i, shape, axis);
       if (role != AxisRole::other && is_asked(word_for(role))) wanted = true;
       if (role != AxisRole::other && options.axes.empty()) {
-        wanted = role != AxisRole::batch || (!keep_batch && (shape.size() >= 4 || made.contains({role, shape[axis]})));
+        wanted = role != AxisRole::batch ||
+                 (!keep_batch && (shape.size() >= 4 || is_pinned || made.contains({role, shape[axis]})));
       }
       if (!wanted && !was_free[i][axis]) continue;
       const auto [place, is_new] = made.try_emplace({role, shape[axis]});
@@ -143,7 +210,7 @@ Export Problem::compare_with(std::shared_ptr<const Subject> subject) {
   Export other{std::move(subject)};
   const Graph& theirs = other.subject->graph;
   std::vector<std::vector<bool>> was_free;
-  other.shapes = export_shapes(theirs, was_free);
+  other.shapes = export_shapes(theirs, {}, was_free);
   if (other.shapes.size() != inputs.size() || theirs.outputs.size() != graph().outputs.size()) {
     fail("the other export is not the same model: it has {} inputs and {} outputs, not {} and {}", other.shapes.size(),
          theirs.outputs.size(), inputs.size(), graph().outputs.size());
@@ -174,6 +241,18 @@ bool Problem::is_freed(Expr length) const {
 bool Problem::grow_alike(Expr a, Expr b) const {
   const auto agree = [&](const Shape& symbols) { return evaluate(a, symbols) == evaluate(b, symbols); };
   return a == b || (agree(batch_probe_) && std::any_of(probes_.begin(), probes_.end(), agree));
+}
+
+bool Problem::differ_somewhere(Expr a, Expr b) const {
+  // The steps give sides with many remainders, and make each side the longer in turn.
+  constexpr int64_t rounds = 64;
+  for (int64_t round = 1; round <= rounds && a != b; ++round) {
+    Shape symbols = original.symbols;
+    for (int64_t symbol = 0; symbol < ssize(symbols); ++symbol)
+      symbols[symbol] += round * ((round + symbol) % 2 == 0 ? 1 : 37) + round / 2 * symbol;
+    if (evaluate(a, symbols) != evaluate(b, symbols)) return true;
+  }
+  return false;
 }
 
 bool Problem::has_export_size() const {

@@ -20,6 +20,9 @@ struct Export {
   std::vector<const Node*> counterparts;
 };
 
+/// The sides and sequence axes that the file leaves free, as "INPUT:AXIS". None if a constant holds one of them.
+std::vector<std::string> sides_that_work(const Graph& graph);
+
 class Problem {
  public:
   /// With `keep_batch`, a batch size that the file fixes stays so.
@@ -35,6 +38,8 @@ class Problem {
   bool is_freed(Expr length) const;
   /// Whether two lengths are also equal in a larger batch, and at some larger size.
   bool grow_alike(Expr a, Expr b) const;
+  /// Whether two lengths differ at one of a spread of sizes: odd and even, tall and wide.
+  bool differ_somewhere(Expr a, Expr b) const;
   /// Whether the file is frozen along more than the batch. If not, the sizes of `original` are just an example.
   bool has_export_size() const;
   /// The first input's symbol with this role.

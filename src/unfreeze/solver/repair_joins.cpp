@@ -113,8 +113,9 @@ class Join {
     editor.set_input(input,
                      editor.add("Resize", {walk_.name(input), editor.nothing(), editor.nothing(), editor.list(shape)},
                                 model.attributes));
-    walk_.record(fmt::format("resizes '{}' to {}", walk_.name(input), in_brackets(shape)), Edit::Certainty::guess,
-                 fmt::format("{} does so beside it, and at the export size it changes nothing", describe(neighbour)));
+    walk_.record_guess(
+        fmt::format("resizes '{}' to {}", walk_.name(input), in_brackets(shape)),
+        fmt::format("{} does so beside it, and at the export size it changes nothing", describe(neighbour)));
     walk_.replace_input(input, {walk_.input(input).dtype, shape}, axes);
   }
 
@@ -156,15 +157,14 @@ void repeat_input(Walk& walk, std::size_t input, const Axes& axes) {
   editor.need_opset(8);
   editor.set_input(input, editor.add("Expand", {walk.name(input), editor.list(lengths_of(axes))}));
   walk.record(fmt::format("repeats '{}' to {}", walk.name(input), in_brackets(lengths_of(axes))),
-              Edit::Certainty::proved, "its other inputs have that size");
+              Proof::others_fail_at_other_sizes("its other inputs have that size"));
   walk.replace_input(input, {walk.input(input).dtype, lengths_of(axes)}, axes);
 }
 
 void repair_elementwise(Walk& walk) {
   const std::size_t rank = walk.traced_output().size();
   const std::size_t count = walk.node().inputs.size();
-  for (std::size_t input = 0; input < count && count == 2 && walk.node().type != "Pow"; ++input)
-    repair_number(walk, input);
+  repair_numbers(walk);
   Join join(walk);
   std::map<std::size_t, Axis> united;
   const Shape traced = walk.traced_output();
@@ -253,7 +253,8 @@ void repair_expand(Walk& walk) {
   if (kept == argument && spread.empty()) return;
 
   std::vector<Candidate> candidates;
-  std::string proof = spread.empty() ? "its input has those axes already" : "";
+  Justification why;
+  if (spread.empty()) why.proof = Proof::others_fail_at_other_sizes("its input has those axes already");
   const auto offer = [&](const char* name, auto length_of) {
     Candidate candidate{name, "", shape, kept};
     for (const std::size_t axis : spread)
@@ -278,12 +279,11 @@ void repair_expand(Walk& walk) {
   offer("earlier", [&](std::size_t axis) { return earlier(std::nullopt, axis); });
   if (!spread.empty() && std::all_of(spread.begin(), spread.end(), is_constrained)) {
     const LearnedConstraint& constraint = *walk.constraint(static_cast<int64_t>(spread[0]));
-    if (constraint.is_certain) proof = walk.proof_by(constraint);
+    if (constraint.is_certain) why.proof = walk.proof_by(constraint);
   }
   const auto is_first = [&candidates](const Candidate& candidate) { return candidate.shape == candidates[0].shape; };
-  if (proof.empty() && std::all_of(candidates.begin(), candidates.end(), is_first))
-    proof = "no free axis has those lengths";
-  const Candidate taken = walk.choose(std::move(candidates), {proof});
+  if (std::ranges::all_of(candidates, is_first)) why.doubt = Doubt::none;
+  const Candidate taken = walk.choose(std::move(candidates), why);
   if (taken.name != "keep") walk.editor.set_list(1, taken.numbers);
   // A constant that stays one can still be rebuilt as a table where it is joined.
   if (taken.name == "keep" && walk.input(0).constant) return;

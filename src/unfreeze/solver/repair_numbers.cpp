@@ -7,6 +7,7 @@
 #include "base/dtype.h"
 #include "base/fail.h"
 #include "base/text.h"
+#include "unfreeze/solver/grammar.h"
 #include "unfreeze/solver/repair_rules.h"
 
 namespace anysize::unfreezer {
@@ -15,18 +16,22 @@ namespace {
 // Smaller numbers are too common to be taken for lengths: the 6 of a hard swish, the 8 of attention, a variance of 0.1.
 constexpr int64_t smallest_length = 13;
 constexpr int64_t longest_list = 16;
+constexpr std::size_t most_number_formulas = 4;
 
-/// Each element is its length to the power `power`, over `divisor`.
+/// Each element is `scale` times its length to the power `power`, over `divisor`.
 struct LengthPowers {
   Dims lengths;
   double power = 1;
   Expr divisor = 1;
+  double scale = 1;
+
+  bool operator==(const LengthPowers& other) const = default;
 
   bool gives(const Tensor& numbers, std::span<const int64_t> symbols) const {
     const std::vector<double> values = read_as<double>(numbers);
     return std::equal(values.begin(), values.end(), lengths.begin(), lengths.end(), [&](double value, Expr length) {
       const double exact = std::pow(evaluate(length, symbols), power) / static_cast<double>(evaluate(divisor, symbols));
-      return std::abs(exact / value - 1) < 3e-7;
+      return rounds_to(scale * exact, value);
     });
   }
 
@@ -34,7 +39,8 @@ struct LengthPowers {
     const std::string base = lengths.size() == 1 ? "(" + to_string(lengths[0]) + ")" : in_brackets(lengths);
     if (divisor != 1) return fmt::format("{}/({})", base, to_string(divisor));
     if (power == -0.25) return fmt::format("1/sqrt(sqrt{})", base);
-    return fmt::format("{}{}{}", power < 0 ? "1/" : "", std::abs(power) == 1 ? "" : "sqrt", base);
+    const std::string factor = power < 0 ? fmt::format("{}/", scale) : scale != 1 ? fmt::format("{}*", scale) : "";
+    return fmt::format("{}{}{}", factor, std::abs(power) == 1 ? "" : "sqrt", base);
   }
 };
 
@@ -95,11 +101,49 @@ std::optional<LengthPowers> as_sides(const Walk& walk, const std::vector<double>
   return formula;
 }
 
+/// Whether some tensor has a fixed axis of this length, as the heads of attention have under their root.
+bool is_fixed_length(const Walk& walk, int64_t length) {
+  const std::vector<Node>& nodes = walk.problem.graph().nodes;
+  return std::any_of(nodes.begin(), nodes.begin() + walk.node_index(), [&](const Node& node) {
+    return node.input(0) != absent && std::ranges::count(walk.fact_of(node.inputs[0]).shape, Expr(length)) != 0;
+  });
+}
+
+/// What the grammar offers for a single number. Unless it varies, only what is unlikely to fit by chance.
+std::vector<SizeFormula> formulas_for_number(const Walk& walk, std::size_t input, const Dims& data) {
+  const Tensor& number = walk.input(input).constant;
+  std::vector<Observation> seen = {{walk.problem.original.symbols, read_as<double>(number)[0]}};
+  for (const Export& other : walk.problem.others) {
+    const Node* counterpart = other.counterparts[walk.node_index()];
+    if (counterpart == nullptr || counterpart->input(input) == absent) continue;
+    const Tensor& theirs = other.trace.facts[counterpart->inputs[input]].constant;
+    if (theirs && theirs.size() == 1) seen.push_back({other.symbols, read_as<double>(theirs)[0]});
+  }
+  const double magnitude = std::max(seen[0].value, 1 / seen[0].value);
+  const bool is_everyday = magnitude < smallest_length && rounds_to(std::round(4 * magnitude), 4 * magnitude);
+  if (!varies(seen) && (seen[0].value <= 0 || is_everyday)) return {};
+
+  const std::vector<Term> terms = terms_in_scope(walk, data);
+  std::vector<SizeFormula> formulas = real_formulas(terms, seen);
+  if (varies(seen)) {
+    std::ranges::copy(integer_formulas(terms, seen), std::back_inserter(formulas));
+    std::ranges::stable_sort(formulas, {}, &SizeFormula::cost);
+    return formulas;
+  }
+  std::erase_if(formulas, [&](const SizeFormula& formula) {
+    const int64_t length = walk.value_of(formula.length);
+    return formula.cost > most_suspect_cost || length < smallest_length ||
+           (std::abs(formula.power) != 1 && is_fixed_length(walk, length));
+  });
+  return formulas;
+}
+
 void write(Editor& editor, std::size_t input, const LengthPowers& formula, const Tensor& old) {
   std::string number = editor.cast(editor.list(formula.lengths), old.dtype());
   if (std::abs(formula.power) != 1) number = editor.add("Sqrt", {number});
   if (formula.power == -0.25) number = editor.add("Sqrt", {number});
   if (formula.power < 0) number = editor.add("Reciprocal", {number});
+  if (formula.scale != 1) number = editor.add("Mul", {number, editor.real(formula.scale, old.dtype())});
   if (formula.divisor != 1)
     number = editor.add("Div", {number, editor.cast(editor.list({formula.divisor}), old.dtype())});
   editor.set_input(
@@ -113,17 +157,18 @@ void repair_number(Walk& walk, std::size_t input) {
   const std::size_t data = input == 0 ? 1 : 0;
   if (!numbers || numbers.size() > longest_list || !walk.has_input(data) || walk.input(data).is_known()) return;
   const bool scales = walk.node().type == "Mul" || walk.node().type == "Div";
-  const bool takes_powers = scales && is_float(numbers.dtype());
   const std::vector<double> values = read_as<double>(numbers);
   std::vector<LengthPowers> formulas;
   const auto offer = [&](const std::optional<LengthPowers>& formula) {
-    if (formula && !takes_powers && (formula->power != 1 || formula->divisor != 1)) return;
-    if (formula && formula->gives(numbers, walk.problem.original.symbols)) formulas.push_back(*formula);
+    if (!formula || std::ranges::count(formulas, *formula) != 0) return;
+    const bool is_whole = formula->power == 1 && formula->divisor == 1 && formula->scale == 1;
+    if ((is_whole || is_float(numbers.dtype())) && formula->gives(numbers, walk.problem.original.symbols))
+      formulas.push_back(*formula);
   };
   for (const Expr stride : strides_of_indices(walk, walk.node().inputs[data])) {
     for (const double power : {1.0, -1.0}) offer(LengthPowers{{stride}, power});
   }
-  if (const auto count = count_summed_next(walk); count && walk.value_of(*count) >= smallest_length) {
+  if (const auto count = count_summed_next(walk); count && scales && walk.value_of(*count) >= smallest_length) {
     for (const double power : {1.0, -1.0, 0.5, -0.5, -0.25}) offer(LengthPowers{{*count}, power});
   }
   if (const auto count = reduced_count(walk, walk.node().inputs[data]); count && scales) {
@@ -137,16 +182,15 @@ void repair_number(Walk& walk, std::size_t input) {
   }
   if (!values.empty() && values.size() % 2 == 0) {
     for (const bool x_first : {true, false}) {
-      for (const double power : {1.0, -1.0}) offer(as_sides(walk, values, power, x_first));
+      offer(as_sides(walk, values, 1, x_first));
+      if (scales) offer(as_sides(walk, values, -1, x_first));
     }
   }
   const bool is_likely = !formulas.empty();
-  for (const double power : {1.0, -1.0, 0.5, -0.5}) {
-    for (const Axis& axis : walk.known_axes()) {
-      if (values.size() != 1 || walk.value_of(axis.length) < smallest_length || !walk.problem.is_freed(axis.length))
-        continue;
-      offer(LengthPowers{{axis.length}, power});
-      if (std::abs(power) == 1) offer(LengthPowers{{axis.length - 1}, power});
+  if (values.size() == 1) {
+    const std::size_t most = formulas.size() + most_number_formulas;
+    for (const SizeFormula& formula : formulas_for_number(walk, input, walk.input(data).shape)) {
+      if (formulas.size() < most) offer(LengthPowers{{formula.length}, formula.power, formula.divisor, formula.scale});
     }
   }
   if (formulas.empty()) return;
@@ -172,9 +216,13 @@ void repair_number(Walk& walk, std::size_t input) {
     return !theirs(other, counterpart) || read_as<double>(theirs(other, counterpart)) == values;
   };
   candidates.insert(is_likely ? candidates.end() : candidates.begin(), keep);
-  const bool is_root = !is_likely && std::abs(formulas[0].power) != 1 && walk.problem.others.empty();
-  const Candidate taken = walk.choose(std::move(candidates), {is_root ? "the root of a length is met by chance" : ""});
+  const Candidate taken = walk.choose(std::move(candidates), {.doubt = Doubt::strong});
   if (taken.name != "keep") write(walk.editor, input, formulas[walk.value_of(taken.numbers[0])], numbers);
+}
+
+void repair_numbers(Walk& walk) {
+  if (walk.node().inputs.size() != 2 || walk.node().type == "Pow") return;
+  for (const std::size_t input : {0, 1}) repair_number(walk, input);
 }
 
 }  // namespace anysize::unfreezer

@@ -80,6 +80,14 @@ bool may_have_lost_pads(const Walk& walk, const Window& window) {
   return is_traced_convolution || pads_like_tensorflow(walk.problem);
 }
 
+/// Pads that reach further after a side than the kernel does were a Pad node, which a simplifier has folded in.
+void flag_folded_pad(Walk& walk, const Window& window) {
+  if (!is_asymmetric(window.pads) || (window.pads[2] < window.kernel[0] && window.pads[3] < window.kernel[1])) return;
+  walk.choose({{"keep", fmt::format("keeps its pads {}, which may have rounded the size up",
+                                    in_brackets(to_dims(window.pads)))}},
+              {.doubt = Doubt::strong});
+}
+
 /// The length of the windows that a Reshape soon cuts every padded side into, if the pads only fill the last of them.
 std::optional<int64_t> window_cut_after(const Walk& walk, const Shape& sides) {
   const Shape padded = walk.traced_output();
@@ -119,7 +127,8 @@ void set_sides(Walk& walk, const Dims& shape) {
 
 void repair_convolution(Walk& walk) {
   const auto window = window_of(walk.problem, walk.node());
-  if (!window || !has_freed_side(walk) || !is_strided(*window)) return;
+  if (!window || !has_freed_side(walk)) return;
+  if (!is_strided(*window)) return flag_folded_pad(walk, *window);
   const Dims traced = walk.traced_inputs().shape(0);
   const Dims written = to_dims(window->pads);
   const bool is_unpadded = window->pads == Shape(4, 0);
@@ -247,14 +256,14 @@ void repair_pad(Walk& walk) {
           Likelihood::likely);
   }
   offer_patches();
-  std::string proof;
+  std::optional<Proof> proof;
   const auto is_constrained = [&walk](int64_t axis) {
     return walk.constraint(axis) != nullptr && walk.constraint(axis)->is_certain;
   };
   if (std::all_of(sides.begin(), sides.end(), is_constrained)) {
     const Dims pads = up_to([&walk](int64_t axis) { return walk.constraint(axis)->length; });
     offer("joined", "pads by " + in_brackets(pads), pads, Likelihood::likely);
-    if (!candidates.empty()) proof = walk.proof_by(*walk.constraint(sides[0]));
+    if (!candidates.empty() && candidates[0].numbers == pads) proof = walk.proof_by(*walk.constraint(sides[0]));
     if (!candidates.empty() && to_shape(pads)) return;
   }
 
@@ -268,7 +277,10 @@ void repair_pad(Walk& walk) {
   offer("fixed", "pads up to a fixed size", up_to([&after](int64_t axis) { return Expr(after[axis]); }),
         Likelihood::unlikely);
 
-  const Candidate taken = walk.choose(std::move(candidates), {is_plain ? "it is a plain margin" : proof});
+  const bool is_thin = std::ranges::max(*numbers) == 1;
+  const Candidate taken = walk.choose(std::move(candidates), {proof, is_plain  ? Doubt::none
+                                                                     : is_thin ? Doubt::slight
+                                                                               : Doubt::strong});
   if (taken.name != "keep") walk.editor.set_list(1, taken.numbers, "pads", 11);
   Axes axes = walk.axes(0);
   for (int64_t axis = 0; axis < ssize(axes); ++axis) {

@@ -1,4 +1,4 @@
-// Pools whose kernel was worked out from the map's size, and transposed convolutions that name their output's.
+// Pools whose kernel was worked out from the map's size, and transposed convolutions that aim at a size.
 #include <algorithm>
 
 #include "base/fail.h"
@@ -44,6 +44,49 @@ bool has_pooling_sibling(const Walk& walk) {
   return std::count_if(readers.begin(), readers.end(), [&walk](int reader) {
            return walk.problem.graph().nodes[reader].type.ends_with("AveragePool");
          }) > 2;
+}
+
+/// A program that asks a transposed convolution for an earlier map's size leaves only pads that reach it at the export
+/// size.
+void repair_output_padding(Walk& walk, const ConvTranspose& op) {
+  onnx::NodeProto grown = walk.problem.subject().proto_of(walk.node());
+  const onnx::AttributeProto* mode = grown.attribute("auto_pad");
+  if (!has_freed_side(walk) || (mode != nullptr && mode->texts.at(0) != "NOTSET")) return;
+  walk.infer();
+  const Dims kept = lengths_of(walk.output_axes());
+  const std::vector<WindowAxis> sides = op.axes(walk.traced_inputs());
+  Dims cropped = kept;
+  Shape pads(4);
+  Shape output_padding(2);
+  bool only_scales = true;
+  for (std::size_t i = 0; i < 2; ++i) {
+    const Expr length = walk.input(0).shape[i + 2];
+    const Dims earlier = walk.known_lengths(walk.value_of(kept[i + 2]), role_of(length));
+    if (earlier.empty() || sides[i].stride == 1) return;
+    cropped[i + 2] = earlier[0];
+    pads[i] = walk.value_of(sides[i].pad_before);
+    output_padding[i] = sides[i].stride - 1;
+    only_scales = only_scales && kept[i + 2] == length * sides[i].stride;
+  }
+  if (cropped == kept) return;
+  const onnx::AttributeProto* extra = grown.attribute("output_padding");
+  const bool is_plain = only_scales && (extra == nullptr || extra->integers == Shape(2));
+  const Candidate keep{"keep", "keeps its pads, and so gives " + in_brackets(kept), kept};
+  const Candidate crop{"earlier",
+                       "gives the earlier size " + in_brackets(cropped),
+                       cropped,
+                       {},
+                       is_plain ? Likelihood::unlikely : Likelihood::likely};
+  const Candidate taken = walk.choose(only_scales ? std::vector{keep, crop} : std::vector{crop, keep},
+                                      {.doubt = is_plain ? Doubt::none : Doubt::slight});
+  if (taken.name == "keep") return;
+  set_attribute(grown, attribute("pads", pads));
+  set_attribute(grown, attribute("output_padding", output_padding));
+  Editor& editor = walk.editor;
+  editor.need_opset(10);
+  editor.become("Slice", {editor.add("ConvTranspose", grown.inputs, grown.attributes), editor.list({0, 0}),
+                          editor.list({cropped[2], cropped[3]}), editor.list({2, 3})});
+  set_sides(walk, cropped);
 }
 
 }  // namespace
@@ -119,7 +162,11 @@ void repair_pool(Walk& walk) {
           candidates.begin(),
           {"joined", "pools to " + in_brackets(joined) + " cells", {adaptive[0], adaptive[1], joined[0], joined[1]}});
     }
-    taken = walk.choose(std::move(candidates), {halves && !is_few && !is_adaptive ? "it is an ordinary pool" : ""});
+    const Doubt doubt = halves && !is_few && !is_adaptive      ? Doubt::none
+                        : std::ranges::max(window->kernel) > 3 ? Doubt::strong
+                                                               : Doubt::slight;
+    // A kernel of H // cells gives the same files as an adaptive pool, and other bins where the cells do not divide H.
+    taken = walk.choose(std::move(candidates), {.doubt = doubt, .has_unlisted_rival = true});
   }
   if (taken.name == "keep") return;
   if (!covers) {
@@ -138,7 +185,8 @@ void repair_pool(Walk& walk) {
 void repair_transposed_convolution(Walk& walk) {
   const auto& op = dynamic_cast<const ConvTranspose&>(*walk.node().op);
   const Dims& input = walk.input(0).shape;
-  if (op.output_shape.empty() || to_shape(spatial(input))) return;
+  if (op.output_shape.empty()) return repair_output_padding(walk, op);
+  if (to_shape(spatial(input))) return;
   const std::vector<WindowAxis> sides = op.axes(walk.traced_inputs());
   Dims shape = to_dims(walk.traced_output());
   shape[0] = input[0];
@@ -152,7 +200,7 @@ void repair_transposed_convolution(Walk& walk) {
     shape[i + 2] = (input[i + 2] - 1) * sides[i].stride + sides[i].extent() - pads[i] - after;
   }
   walk.choose({{"follow", "drops its output_shape, and so gives " + in_brackets(shape), shape}},
-              {"with its stride and pads, no other output follows the input"});
+              {.has_unlisted_rival = true});
   onnx::NodeProto& node = walk.editor.edited();
   for (const char* name : {"output_shape", "auto_pad", "output_padding"}) erase_attribute(node, name);
   set_attribute(node, attribute("pads", pads));

@@ -231,8 +231,9 @@ bool choose_target(Walk& walk, const Dims& given, bool trusts_formulas) {
   offer("by-value", match_by_value(walk, target), Likelihood::fallback);
   if (candidates.empty()) return false;
 
-  const Candidate taken =
-      walk.choose(candidates, {is_proved ? "the element count and the axes' origins force it" : ""});
+  Justification why;
+  if (is_proved) why.proof = Proof::others_mix_pixels("the element count and the axes' origins force it");
+  const Candidate taken = walk.choose(candidates, why);
   const auto same = [&taken](const Axes& axes) { return lengths_of(axes) == taken.shape; };
   Axes axes = *std::find_if(structures.begin(), structures.end(), same);
   for (const FilledWindows& way : ways) {
@@ -263,8 +264,8 @@ bool become_reshape(Walk& walk) {
   if (!axes || grouper.has_split()) return false;
   walk.editor.become("Reshape", {walk.name(0)});
   write_target(walk, lengths_of(*axes));
-  walk.record("reshapes to " + in_brackets(lengths_of(*axes)), Edit::Certainty::proved,
-              "it takes every element, in order");
+  walk.record("reshapes to " + in_brackets(lengths_of(*axes)),
+              Proof::others_mix_pixels("it takes every element, in order"));
   walk.set_output(0, *axes);
   return true;
 }
@@ -303,8 +304,8 @@ void repair_squeeze(Walk& walk) {
   } else {
     walk.editor.set_list(1, dropped, "axes", 13);
   }
-  walk.record("drops the axes " + in_brackets(dropped) + " and no others", Edit::Certainty::proved,
-              "the nodes after it need that rank");
+  walk.record("drops the axes " + in_brackets(dropped) + " and no others",
+              Proof::others_fail_at_other_sizes("the nodes after it need that rank"));
   walk.set_output(0, std::move(kept));
 }
 

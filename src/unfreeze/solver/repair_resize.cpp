@@ -88,8 +88,8 @@ class ResizeRepair {
   }
 
   /// Offers the length that a later join forces. Returns the proof, if it is one.
-  std::string offer_constrained(const Dims& written) {
-    std::string proof;
+  std::optional<Proof> offer_constrained(const Dims& written) {
+    std::optional<Proof> proof;
     bool is_certain = true;
     offer("joined", written, Likelihood::likely, [&](int64_t axis) -> std::optional<Expr> {
       const LearnedConstraint* constraint = walk_.constraint(axis);
@@ -98,8 +98,8 @@ class ResizeRepair {
       proof = walk_.proof_by(*constraint);
       return constraint->length;
     });
-    if (proof.empty()) candidates_.clear();
-    return is_certain && !candidates_.empty() ? proof : "";
+    if (!proof) candidates_.clear();
+    return is_certain && !candidates_.empty() ? proof : std::nullopt;
   }
 
   void offer_known_sizes(const Dims& written, Likelihood likelihood) {
@@ -124,16 +124,16 @@ class ResizeRepair {
       Dims shape = input_;
       for (const int64_t axis : sides_) shape[axis] = written[axis];
       if (were_scales) {
-        walk_.record("takes the sizes " + in_brackets(shape) + " in place of scales", Edit::Certainty::proved,
-                     "the scales are those sizes divided by the input's");
+        walk_.record("takes the sizes " + in_brackets(shape) + " in place of scales",
+                     Proof::others_fail_at_other_sizes("the scales are those sizes divided by the input's"));
       } else if (shape != written && walk_.problem.is_frozen) {
-        walk_.record("resizes to " + in_brackets(shape), Edit::Certainty::proved, "it does not resize the other axes");
+        walk_.record("resizes to " + in_brackets(shape), Proof::others_mix_pixels("it does not resize the other axes"));
       } else {
         return;
       }
       return write_sizes(shape);
     }
-    const std::string proof = offer_constrained(written);
+    const std::optional<Proof> proof = offer_constrained(written);
     offer_known_sizes(written, Likelihood::likely);
     const auto is_free = [this](int64_t axis) { return !input_[axis].is_constant(); };
     if (std::any_of(sides_.begin(), sides_.end(), is_free)) {
@@ -188,7 +188,7 @@ class ResizeRepair {
     Dims sides;
     for (const int64_t axis : sides_) sides.push_back(scaled[axis]);
     const Candidate keep{"keep", "keeps its scales, and so resizes to " + in_brackets(sides), scaled};
-    const std::string proof = may_be_sizes ? offer_constrained(targets) : "";
+    const std::optional<Proof> proof = may_be_sizes ? offer_constrained(targets) : std::nullopt;
     const bool join_fits =
         candidates_.empty() || std::equal(scaled.begin(), scaled.end(), candidates_[0].shape.begin(),
                                           [this](Expr a, Expr b) { return walk_.problem.grow_alike(a, b); });
@@ -339,9 +339,8 @@ class ResizeRepair {
            describe(walk_.node()), in_brackets(to_dims(now)), in_brackets(to_dims(after_)));
     }
     set_output(shape);
-    walk_.record(
-        is_relative ? fmt::format("scales its {} side to {}", kind, numbers[0]) : "resizes to " + in_brackets(shape),
-        Edit::Certainty::stated, "you stated it");
+    walk_.record_stated(is_relative ? fmt::format("scales its {} side to {}", kind, numbers[0])
+                                    : "resizes to " + in_brackets(shape));
   }
 
   Walk& walk_;

@@ -90,5 +90,13 @@ void repair_lone_table(Walk& walk, std::size_t input);
 // repair_numbers.cpp
 /// Replaces a constant operand that was a length.
 void repair_number(Walk& walk, std::size_t input);
+/// The same for either operand of an elementwise node.
+void repair_numbers(Walk& walk);
+
+// holes.cpp
+/// After the node's own rule, if it has one: offers the grammar's formulas for the integers that are left unexplained.
+void fill_holes(Walk& walk);
+/// Whether the grammar has another formula for one of the candidate's lengths, with the same value in every export.
+bool has_rival_formula(const Walk& walk, const Candidate& candidate);
 
 }  // namespace anysize::unfreezer

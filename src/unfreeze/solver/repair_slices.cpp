@@ -17,6 +17,8 @@ using Likelihood = Candidate::Likelihood;
 
 constexpr int64_t the_end = Interval::highest;
 
+Proof cuts_at_seams() { return Proof::others_mix_pixels("it cuts where a Concat joined"); }
+
 /// The formula for `position` along a concatenated axis, if it is at the edge of a piece or inside a fixed one.
 std::optional<Expr> boundary_at(const Walk& walk, const Axis& axis, int64_t position) {
   Expr boundary = 0;
@@ -132,24 +134,24 @@ class SliceRepair {
     return {start, start + size};
   }
 
-  std::string offer_candidates() {
+  Justification offer_candidates() {
     using Found = std::optional<SliceBounds>;
     const auto all = [this](auto holds) { return std::all_of(cuts_.begin(), cuts_.end(), holds); };
     const auto keep = [this](const Cut& cut, Expr length) -> Found { return as_written(cut, length); };
-    std::string proof;
+    Justification why{.doubt = all([](const Cut& cut) { return cut.start < cut.end; }) ? Doubt::strong : Doubt::slight};
     const bool at_boundaries = offer("pieces", Likelihood::likely, [this](const Cut& cut, Expr) -> Found {
       const auto start = boundary_at(walk_, input_[cut.axis], cut.start);
       const auto end = boundary_at(walk_, input_[cut.axis], cut.end);
       return start && end ? Found({*start, *end}) : std::nullopt;
     });
     if (at_boundaries && all([this](const Cut& cut) { return !input_[cut.axis].pieces.empty(); })) {
-      proof = "it cuts where a Concat joined";
+      why.proof = cuts_at_seams();
     }
     // A small constant start, with an end that follows the length, is a margin that the program wrote as such.
     const bool is_margin = all([](const Cut& cut) { return cut.is_open && (cut.start <= 4 || cut.start < cut.step); });
-    if (is_margin && offer("keep", Likelihood::likely, keep) && proof.empty() &&
+    if (is_margin && offer("keep", Likelihood::likely, keep) &&
         all([](const Cut& c) { return 2 * c.start != c.length; })) {
-      proof = "it only drops a margin";
+      why.doubt = Doubt::none;
     }
     const LearnedConstraint* first_constraint = walk_.constraint(cuts_[0].axis);
     const bool joined = offer("joined", Likelihood::likely, [this](const Cut& cut, Expr length) -> Found {
@@ -159,7 +161,7 @@ class SliceRepair {
                  : std::nullopt;
     });
     if (joined && candidates_.size() == 1 && all([](const Cut& cut) { return cut.start == 0; })) {
-      proof = walk_.proof_by(*first_constraint);
+      why.proof = walk_.proof_by(*first_constraint);
     }
     if (all([](const Cut& cut) { return cut.start < 4 && cut.end <= 4 && 2 * cut.end < cut.length; })) {
       offer("keep", Likelihood::likely, keep);
@@ -183,15 +185,15 @@ class SliceRepair {
     offer("keep", Likelihood::likely, keep);
     offer("centre", Likelihood::fallback,
           [](const Cut& cut, Expr length) -> Found { return crop(cut, length, cut.end - cut.start); });
-    return proof;
+    return why;
   }
 
   void decide() {
     walk_.infer();
     kept_shape_ = lengths_of(walk_.output_axes());
-    const std::string proof = offer_candidates();
+    const Justification why = offer_candidates();
     if (candidates_.empty()) return;
-    const Candidate taken = walk_.choose(std::move(candidates_), {proof});
+    const Candidate taken = walk_.choose(std::move(candidates_), why);
     Axes axes = walk_.output_axes();
     for (std::size_t i = 0; i < cuts_.size(); ++i) {
       const Cut& cut = cuts_[i];
@@ -282,7 +284,7 @@ void repair_split(Walk& walk) {
   });
   offer("fraction", in_proportion);
   const Dims lengths =
-      walk.choose(std::move(candidates), {at_boundaries ? "it cuts where a Concat joined" : ""}).numbers;
+      walk.choose(std::move(candidates), {at_boundaries ? std::optional(cuts_at_seams()) : std::nullopt}).numbers;
 
   Editor& editor = walk.editor;
   const bool takes_lengths = walk.problem.subject().opset() >= 13;
@@ -341,8 +343,8 @@ void repair_gather(Walk& walk) {
   const Candidate keep{"keep", "keeps its indices", lengths_of(walk.output_axes()), {0}};
   if (indices.size() == 1) {
     const Candidate from_end{"from-end", fmt::format("takes element {}", highest - length), keep.shape, {1}};
-    if (walk.choose(highest == length - 1 ? std::vector{from_end, keep} : std::vector{keep, from_end}).name == "keep")
-      return;
+    const auto candidates = highest == length - 1 ? std::vector{from_end, keep} : std::vector{keep, from_end};
+    if (walk.choose(candidates, {.doubt = Doubt::strong}).name == "keep") return;
     return walk.editor.set_input(
         1, walk.editor.constant(make_tensor(DType::int64, indices.shape(), Shape{highest - length})));
   }

@@ -14,6 +14,12 @@ constexpr int64_t most_visits = 1'500'000;
 constexpr int most_decisions_retried = 16;
 constexpr int most_learning_rounds = 12;
 
+/// Whether another reading of the node, listed or not, could give another shape. One of a number could not.
+bool bears_on_shape(const Node& node, const Decision& decision) {
+  return !decision.candidates[0].shape.empty() || node.type == "Conv" || node.type.ends_with("Pool") ||
+         node.type == "Slice" || node.type == "Pad";
+}
+
 class Search {
  public:
   explicit Search(const Problem& problem) : problem_(problem) {}
@@ -26,6 +32,7 @@ class Search {
       best = std::move(better);
     }
     prove_by_elimination(*best);
+    withdraw_proofs_that_rest_on_guesses(best->walk->decisions);
     return best;
   }
 
@@ -69,7 +76,7 @@ class Search {
 
   void prove_by_elimination(Attempt& found) {
     for (Decision& decision : found.walk->decisions) {
-      if (!decision.by_elimination || decision.certainty != Edit::Certainty::guess) continue;
+      if (!decision.by_elimination || decision.certainty() != Edit::Certainty::guess) continue;
       std::optional<int> forcing;
       for (std::size_t i = 0; i < decision.candidates.size(); ++i) {
         if (i == decision.taken) continue;
@@ -80,8 +87,26 @@ class Search {
         forcing = other->walk->obstacle->node;
       }
       if (!forcing) continue;
-      decision.certainty = Edit::Certainty::proved;
-      decision.reason = describe(problem_.graph().nodes[*forcing]) + " allows no other reading";
+      decision.proof =
+          Proof::others_fail_at_other_sizes(describe(problem_.graph().nodes[*forcing]) + " allows no other reading");
+    }
+  }
+
+  /// A join forces a length only as firmly as its other input's is known. A guess before both branches moves them
+  /// alike.
+  void withdraw_proofs_that_rest_on_guesses(std::vector<Decision>& decisions) const {
+    for (Decision& decision : decisions) {
+      if (!decision.proof || decision.proof->join() < 0 || decision.keeps()) continue;
+      const auto guess = std::ranges::find_if(decisions, [&](const Decision& other) {
+        return other.is_reported() && other.certainty() == Edit::Certainty::guess &&
+               bears_on_shape(problem_.graph().nodes[other.node], other) &&
+               problem_.depends_on(decision.proof->join(), other.node) &&
+               !problem_.depends_on(decision.node, other.node) && !problem_.depends_on(other.node, decision.node);
+      });
+      if (guess == decisions.end()) continue;
+      decision.reason = fmt::format("{}, which rests on the guess at {}", decision.proof->reason(),
+                                    describe(problem_.graph().nodes[guess->node]));
+      decision.proof.reset();
     }
   }
 

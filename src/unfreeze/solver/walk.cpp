@@ -102,7 +102,7 @@ void Walk::visit() {
     return;
   }
   RepairRule* repair_rule = repair_rule_for(node().type);
-  // Sizes that the data decides are beyond the repair rules, which need each length's value at the export size.
+  // Sizes that the data decides are beyond most repair rules, which need each length's value at the export size.
   const auto is_traced = [this](ValueId value) {
     if (value == absent) return true;
     const Shape now = shape_at(facts_[value].shape, problem.original.symbols);
@@ -112,10 +112,13 @@ void Walk::visit() {
     return v == absent || to_shape(problem.original.trace.facts[v].shape);
   };
   if (problem.is_frozen && roll_up_loop(*this)) return record_lengths(node().outputs[0]);
-  if (repair_rule != nullptr && (problem.is_frozen || is_resize(node())) && !node().outputs.empty() &&
-      node().outputs[0] != absent && std::all_of(node().inputs.begin(), node().inputs.end(), is_traced) &&
-      std::all_of(node().outputs.begin(), node().outputs.end(), has_traced_shape)) {
-    repair_rule(*this);
+  if ((problem.is_frozen || is_resize(node())) && !node().outputs.empty() && node().outputs[0] != absent) {
+    if (std::ranges::all_of(node().inputs, is_traced) && std::ranges::all_of(node().outputs, has_traced_shape)) {
+      if (repair_rule != nullptr) repair_rule(*this);
+      if (problem.has_export_size()) fill_holes(*this);
+    } else if (repair_rule == repair_elementwise) {
+      repair_numbers(*this);
+    }
   }
   if (!has_outputs_) infer();
   for (const ValueId output : node().outputs) {
@@ -194,8 +197,9 @@ const LearnedConstraint* Walk::constraint(int64_t axis) const {
   return found != hints.constraints.end() ? &found->second : nullptr;
 }
 
-std::string Walk::proof_by(const LearnedConstraint& constraint) const {
-  return describe(problem.graph().nodes[constraint.node]) + " joins it with a tensor of that size";
+Proof Walk::proof_by(const LearnedConstraint& constraint) const {
+  return Proof::others_fail_at_join(
+      constraint.node, describe(problem.graph().nodes[constraint.node]) + " joins it with a tensor of that size");
 }
 
 bool Walk::agrees_with_other_exports(const Candidate& candidate) const {
@@ -208,10 +212,31 @@ bool Walk::agrees_with_other_exports(const Candidate& candidate) const {
   });
 }
 
-Candidate Walk::choose(std::vector<Candidate> candidates, Justification justification) {
+void Walk::narrow_by_exports(Decision& decision, bool has_unlisted_rival) const {
   using Likelihood = Candidate::Likelihood;
-  Decision decision{
-      .node = node_index_, .reason = std::move(justification.proof), .by_elimination = justification.by_elimination};
+  std::vector<Candidate> fitting;
+  std::ranges::copy_if(decision.candidates, std::back_inserter(fitting),
+                       [this](const Candidate& candidate) { return agrees_with_other_exports(candidate); });
+  if (fitting.size() == decision.candidates.size()) return;
+  if (fitting.empty() || fitting[0].name != decision.candidates[0].name) decision.proof.reset();
+  // The fault may lie before this node, or in the choice of its counterpart. Running the exports will show it.
+  decision.is_contradicted = fitting.empty();
+  if (fitting.empty()) return;
+  if (std::ranges::count(fitting, Likelihood::likely, &Candidate::likelihood) == 0) {
+    for (Candidate& candidate : fitting) candidate.likelihood = Likelihood::likely;
+  }
+  // That a rule has listed no other candidate proves nothing. The grammar must have none either.
+  const bool is_sole = fitting.size() == 1 && !decision.proof;
+  if (is_sole && (fitting[0].name == "keep" || (!has_unlisted_rival && !has_rival_formula(*this, fitting[0]))))
+    decision.proof = Proof::others_contradict_an_export();
+  decision.candidates = std::move(fitting);
+}
+
+Candidate Walk::choose(std::vector<Candidate> candidates, Justification justification) {
+  Decision decision{.node = node_index_,
+                    .proof = std::move(justification.proof),
+                    .doubt = justification.doubt,
+                    .by_elimination = justification.by_elimination};
   const auto named = [](const std::vector<Candidate>& list, const std::string& wanted) {
     return std::find_if(list.begin(), list.end(),
                         [&wanted](const Candidate& candidate) { return candidate.name == wanted; });
@@ -221,7 +246,8 @@ Candidate Walk::choose(std::vector<Candidate> candidates, Justification justific
     const auto choice = choices.find(key);
     if (choice == choices.end()) continue;
     if (const auto candidate = named(candidates, choice->second); candidate != candidates.end()) {
-      decisions.push_back({node_index_, {*candidate}, 0, Edit::Certainty::stated, "you chose it"});
+      decisions.push_back(
+          {.node = node_index_, .candidates = {*candidate}, .is_stated = true, .reason = "you chose it"});
       return *candidate;
     }
   }
@@ -233,32 +259,27 @@ Candidate Walk::choose(std::vector<Candidate> candidates, Justification justific
       decision.candidates.push_back(std::move(candidate));
   }
 
-  // Where no candidate fits the other exports, the fault lies before this node, and running them will show it.
-  std::vector<Candidate> fitting;
-  std::copy_if(decision.candidates.begin(), decision.candidates.end(), std::back_inserter(fitting),
-               [this](const Candidate& candidate) { return agrees_with_other_exports(candidate); });
-  if (!fitting.empty() && fitting.size() < decision.candidates.size()) {
-    const auto is_likely = [](const Candidate& candidate) { return candidate.likelihood == Likelihood::likely; };
-    if (std::none_of(fitting.begin(), fitting.end(), is_likely)) {
-      for (Candidate& candidate : fitting) candidate.likelihood = Likelihood::likely;
-    }
-    if (fitting.size() == 1 && decision.reason.empty())
-      decision.reason = "the other exports rule out every other reading";
-    decision.candidates = std::move(fitting);
-  }
-
+  narrow_by_exports(decision, justification.has_unlisted_rival);
   if (const auto hinted = hints.candidates.find(node_index_); hinted != hints.candidates.end()) {
     decision.taken =
         (named(decision.candidates, hinted->second) - decision.candidates.begin()) % decision.candidates.size();
-    if (decision.taken != 0) decision.reason.clear();
+    if (decision.taken != 0) decision.proof.reset();
   }
-  if (!decision.reason.empty()) decision.certainty = Edit::Certainty::proved;
   decisions.push_back(std::move(decision));
   return decisions.back().candidates[decisions.back().taken];
 }
 
-void Walk::record(std::string meaning, Edit::Certainty certainty, std::string reason) {
-  decisions.push_back({node_index_, {{"", std::move(meaning)}}, 0, certainty, std::move(reason)});
+void Walk::record(std::string meaning, Proof proof) {
+  decisions.push_back({.node = node_index_, .candidates = {{"", std::move(meaning)}}, .proof = std::move(proof)});
+}
+
+void Walk::record_guess(std::string meaning, std::string reason) {
+  decisions.push_back({.node = node_index_, .candidates = {{"", std::move(meaning)}}, .reason = std::move(reason)});
+}
+
+void Walk::record_stated(std::string meaning) {
+  record_guess(std::move(meaning), "you stated it");
+  decisions.back().is_stated = true;
 }
 
 void Walk::replace_input(std::size_t index, Fact fact, Axes axes) {

@@ -11,6 +11,7 @@
 
 #include "unfreeze/edit/editor.h"
 #include "unfreeze/solver/problem.h"
+#include "unfreeze/solver/proof.h"
 
 namespace anysize::unfreezer {
 
@@ -60,21 +61,46 @@ struct Candidate {
   bool adds_a_step = false;
 };
 
-/// Why the candidate that is taken counts as proved.
+/// How much speaks against a constant that is kept without proof.
+enum class Doubt {
+  /// Nearly every network has such constants, as the 2 of a pool. It is not reported.
+  none,
+  /// It is a guess, but a healthy dynamic file would hold it too, as a scale of 2.
+  slight,
+  /// It is a guess, and `check` warns of it.
+  strong,
+};
+
+/// What a repair rule knows beyond its list of candidates.
 struct Justification {
-  /// Why no other candidate is possible. Without a proof even a sole candidate is a guess.
-  std::string proof;
+  /// For the first candidate. Without a proof even a sole candidate is a guess.
+  std::optional<Proof> proof;
+  Doubt doubt = Doubt::slight;
   /// Whether it also counts as proved if every other candidate fails at a later node.
   bool by_elimination = false;
+  /// Whether the program may have done something that no edit can write, and that exports cannot tell from the rest.
+  bool has_unlisted_rival = false;
 };
 
 struct Decision {
   int node = 0;
   std::vector<Candidate> candidates;
   std::size_t taken = 0;
-  Edit::Certainty certainty = Edit::Certainty::guess;
-  std::string reason;
+  std::optional<Proof> proof;
+  Doubt doubt = Doubt::slight;
   bool by_elimination = false;
+  bool is_stated = false;
+  /// Whether no candidate fits the other exports.
+  bool is_contradicted = false;
+  /// For what is not proved: why it was taken.
+  std::string reason;
+
+  bool keeps() const { return candidates[taken].name == "keep"; }
+  /// False for a constant that stays, and that there is no cause to doubt.
+  bool is_reported() const { return is_stated || !keeps() || (!proof && doubt != Doubt::none); }
+  Edit::Certainty certainty() const {
+    return is_stated ? Edit::Certainty::stated : proof ? Edit::Certainty::proved : Edit::Certainty::guess;
+  }
 };
 
 /// The length that a later node requires of an output axis.
@@ -159,12 +185,14 @@ class Walk {
   const Axes* axes_named(const std::string& tensor) const;
   /// What a later join required of an axis of this node's output, in an earlier walk.
   const LearnedConstraint* constraint(int64_t axis) const;
-  std::string proof_by(const LearnedConstraint& constraint) const;
+  Proof proof_by(const LearnedConstraint& constraint) const;
 
   /// Takes the user's choice, or the hinted one, or else the first candidate that agrees with the other exports.
   Candidate choose(std::vector<Candidate> candidates, Justification justification = {});
-  /// Records a change that involves no choice.
-  void record(std::string meaning, Edit::Certainty certainty, std::string reason);
+  // Each of these records a change that involves no choice.
+  void record(std::string meaning, Proof proof);
+  void record_guess(std::string meaning, std::string reason);
+  void record_stated(std::string meaning);
 
   /// Lets the node's shape rule see another tensor in place of an input.
   void replace_input(std::size_t index, Fact fact, Axes axes);
@@ -182,6 +210,7 @@ class Walk {
   Axes inherited_axes(const Dims& shape) const;
   void record_lengths(ValueId value);
   bool agrees_with_other_exports(const Candidate& candidate) const;
+  void narrow_by_exports(Decision& decision, bool has_unlisted_rival) const;
 
   int node_index_ = 0;
   bool has_outputs_ = false;
