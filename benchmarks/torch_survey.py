@@ -1,0 +1,169 @@
+"""Tries other people's PyTorch models at sizes that the example does not have, and prints the table of pytorch.md.
+
+`python -m benchmarks.torch_survey RESULTS [--ways ...] [--models ...]` adds a line to RESULTS for each trial, and skips
+those that are there, so a run can be stopped and taken up again.
+"""
+
+import argparse
+import contextlib
+import io
+import json
+import logging
+import signal
+import tempfile
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+import anysize.torch
+from benchmarks.torch_survey_models import MODELS, Model
+
+Run = Callable[[Tensor], Any]
+SECONDS_ALLOWED = 120  # of processor time, for one model
+RIGHT, REFUSED, WRONG = "right", "refused", "silently wrong"
+
+
+def through_export(module: nn.Module, example: Tensor, path: Path) -> Run:
+    anysize.torch.export(module, example, path)
+    engine = anysize.load(path, threads=1)
+    return lambda x: [torch.from_numpy(output) for output in engine.run(x).values()]
+
+
+def through_compile(module: nn.Module, example: Tensor, path: Path) -> Run:
+    torch.compiler.reset()
+    compiled = torch.compile(module, backend="anysize", dynamic=True, options={"threads": 1})
+    compiled(example)
+    return compiled
+
+
+def through_pytorch(module: nn.Module, example: Tensor, path: Path, dynamo: bool) -> Run:
+    free = [0, *range(2, example.ndim)]
+    options: dict[str, Any] = {"dynamic_axes": {"x": free}}
+    if dynamo:
+        options = {"dynamic_shapes": (dict.fromkeys(free, torch.export.Dim.AUTO),)}
+    torch.onnx.export(module, (example,), path, input_names=["x"], opset_version=20, dynamo=dynamo, **options)
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads, settings.log_severity_level = 1, 4
+    session = onnxruntime.InferenceSession(path, settings)
+    return lambda x: [torch.from_numpy(output) for output in session.run(None, {"x": x.numpy()})]
+
+
+WAYS: dict[str, tuple[str, Callable[[nn.Module, Tensor, Path], Run]]] = {
+    "export": ("`anysize.torch.export`", through_export),
+    "compile": ('`torch.compile(backend="anysize")`', through_compile),
+    "torchscript": ("`torch.onnx.export(dynamo=False)`", partial(through_pytorch, dynamo=False)),
+    "dynamo": ("`torch.onnx.export(dynamo=True)`", partial(through_pytorch, dynamo=True)),
+}
+
+
+def tensors_in(result: Any) -> Iterator[Tensor]:
+    if isinstance(result, (Tensor, int, float)):
+        yield torch.as_tensor(result)
+    elif isinstance(result, (Mapping, list, tuple)):
+        for part in result.values() if isinstance(result, Mapping) else result:
+            yield from tensors_in(part)
+    elif is_dataclass(result):
+        yield from tensors_in([getattr(result, field.name) for field in fields(result)])
+
+
+def agree(got: Tensor, want: Tensor) -> bool:
+    return got.shape == want.shape and bool((got.double() - want.double()).norm() <= 1e-3 * want.double().norm())
+
+
+def lively(model: Model) -> nn.Module:
+    """Fresh models start many branches at zero, where a fault would go unseen."""
+    torch.manual_seed(0)
+    module = model.build().eval()
+    for parameter in module.parameters():
+        if parameter.numel() > 1 and parameter.std() == 0:
+            parameter.add_(torch.rand_like(parameter) * 0.4)
+    return module
+
+
+def trial(model: Model, way: str) -> tuple[str, str]:
+    """The verdict, and what went wrong. One silently wrong size outweighs any number of refused ones."""
+    example, *others = map(model.input, model.shapes)
+    reference = lively(model)
+    wanted = [list(tensors_in(reference(x.clone()))) for x in others]
+    verdict = RIGHT, ""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            run = WAYS[way][1](lively(model), example, Path(folder, "model.onnx"))
+        except Exception as error:
+            return REFUSED, str(error)[:600]
+        for x, want in zip(others, wanted, strict=True):
+            try:
+                got = list(tensors_in(run(x)))
+            except Exception as error:
+                verdict = REFUSED, f"at {list(x.shape)}: {error}"[:600]
+                continue
+            if len(got) != len(want) or not all(map(agree, got, want)):
+                return WRONG, f"at {list(x.shape)}"
+    return verdict
+
+
+def give_up(*_: object) -> None:
+    raise TimeoutError(f"more than {SECONDS_ALLOWED} s")
+
+
+def recorded_trial(name: str, model: Model, way: str) -> dict[str, Any]:
+    start = time.process_time()
+    signal.signal(signal.SIGPROF, give_up)
+    signal.setitimer(signal.ITIMER_PROF, SECONDS_ALLOWED, 1)
+    with warnings.catch_warnings(record=True) as caught, contextlib.redirect_stdout(io.StringIO()), torch.no_grad():
+        warnings.simplefilter("always")
+        try:
+            verdict, why = trial(model, way)
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+    left = [str(warning.message)[:400] for warning in caught if warning.category.__name__ == "FallbackWarning"]
+    seconds = round(time.process_time() - start, 1)
+    return {"model": name, "way": way, "verdict": verdict, "why": why, "fallbacks": left, "seconds": seconds}
+
+
+def table(records: list[dict[str, Any]]) -> str:
+    lines = ["| Way | Models | Right at three other sizes | Refused | Silently wrong |", "| --- " * 5 + "|"]
+    for way, (title, _) in WAYS.items():
+        if counts := Counter(record["verdict"] for record in records if record["way"] == way):
+            lines.append(f"| {title} | {counts.total()} | {counts[RIGHT]} | {counts[REFUSED]} | {counts[WRONG]} |")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    models = {f"{library}/{name}": model for library, its in MODELS.items() for name, model in its.items()}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
+    parser.add_argument("--models", nargs="+", choices=models, default=list(models), metavar="LIBRARY/NAME")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    logging.disable(logging.WARNING)
+    arguments.results.touch()
+    records = [json.loads(line) for line in arguments.results.read_text().splitlines()]
+    done = {(record["model"], record["way"]) for record in records}
+    for way in arguments.ways:
+        for name in arguments.models:
+            if (name, way) in done:
+                continue
+            try:
+                records.append(record := recorded_trial(name, models[name], way))
+            except Exception as error:
+                print(f"{name} does not run in PyTorch: {error!r}", flush=True)
+                continue
+            with arguments.results.open("a") as results:
+                print(json.dumps(record), file=results)
+            print(f"{name}, {way}: {record['verdict']}", *record["why"].splitlines()[:1], flush=True)
+    print(table(records))
+
+
+if __name__ == "__main__":
+    main()
