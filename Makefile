@@ -9,6 +9,8 @@
 #   make test-cuda  the GPU back end, on an emulated card
 #   make test-hub   tests on models downloaded from a model hub
 #   make test-load  Triton under eight clients for a minute
+#   make test-torch-newest  the PyTorch front end on the newest release that it claims; test-full has the oldest
+#   make torch-survey  other people's PyTorch models, through anysize and through PyTorch's own exporters
 #   make sanitize   the C++ tests under ASan and UBSan, and the executor under TSan
 #   make lint       clang-format, clang-tidy, ruff and mypy, and a check of #includes
 #   make wheel      a wheel in dist/, for other machines
@@ -33,7 +35,7 @@ ABI3_PYTHON ?= $(shell for python in $(PYTHON) python3.12 python3.13 python3.14 
   $$python -c 'import sys; sys.version_info < (3, 12) or print(sys.executable)' 2>/dev/null | grep . && break; done)
 
 .PHONY: all cpu kernels cuda provider provider-headers packages lint-packages heavy-packages configure demo test test-full test-heavy test-cuda test-hub \
-  test-load sanitize lint configure-lint includes tidy style bench wheel wheel-abi3 gpu-bundle clean
+  test-load test-torch-newest torch-survey sanitize lint configure-lint includes tidy style bench wheel wheel-abi3 gpu-bundle clean
 .NOTPARALLEL:
 
 all: $(if $(HAS_GPU),kernels,cpu)
@@ -78,6 +80,13 @@ test-hub: all .venv/has-test-full .venv/has-test-hub
 
 test-load: all .venv/has-test-full .venv/has-test-triton
 	ANYSIZE_LOAD_SECONDS=60 "$(BIN)/python" -m pytest -qs tests/integration/test_triton.py -k eight_clients
+
+test-torch-newest: all .venv-torch-newest/has-torch
+	OMP_NUM_THREADS=1 .venv-torch-newest/bin/python -m pytest -q -n $(JOBS) \
+	  $(patsubst %,tests/torch/test_%.py,backend branches detectors guards habits idioms interface internals resampling)
+
+torch-survey: all .venv/has-test-full .venv/has-test-hub .venv/has-test-clients .venv/has-bench .venv/has-torch-survey
+	"$(BIN)/python" -m benchmarks.torch_survey build/torch-survey.jsonl $(ARGS)
 
 sanitize: packages
 	cmake -S . -B build-sanitize -G Ninja -DANYSIZE_SANITIZE=ON -DANYSIZE_TESTS=ON -DANYSIZE_CLI=OFF -DANYSIZE_BENCHMARKS=OFF \
@@ -156,11 +165,19 @@ configure: .venv/configured build/build.ninja
 	.venv-abi3/bin/python -m pip install --quiet --no-compile -r $@.txt
 	@mv $@.txt $@
 
+.venv-torch-newest/has-torch: pyproject.toml | .venv/has-build
+	test -x .venv-torch-newest/bin/pip || $(PYTHON) -m venv .venv-torch-newest
+	@echo "$(CURDIR)/build/python" > "$$(echo .venv-torch-newest/lib/python*/site-packages)/anysize.pth"
+	@"$(BIN)/python" scripts/requirements.py test torch-newest > $@.txt
+	.venv-torch-newest/bin/python -m pip install --quiet --no-compile -r $@.txt
+	@mv $@.txt $@
+
 .venv/has-test-full: .venv/has-build
 	$(call install,test test-full)
 
 # pyproject.toml says why these come without their requirements.
-.venv/has-cuda .venv/has-openvino .venv/has-test-clients .venv/has-test-triton: .venv/has-%: .venv/has-build
+.venv/has-cuda .venv/has-openvino .venv/has-test-clients .venv/has-test-triton \
+  .venv/has-torch-survey: .venv/has-%: .venv/has-build
 	$(call install,$*,--no-deps)
 
 .venv/has-oldest-onnxruntime: .venv/has-build

@@ -28,7 +28,7 @@ import anysize.torch
 from benchmarks.torch_survey_models import MODELS, Model
 
 Run = Callable[[Tensor], Any]
-SECONDS_ALLOWED = 120  # of processor time, for one model
+SECONDS_ALLOWED = 300  # of processor time, for one model
 RIGHT, REFUSED, WRONG = "right", "refused", "silently wrong"
 
 
@@ -92,6 +92,8 @@ def lively(model: Model) -> nn.Module:
 def trial(model: Model, way: str) -> tuple[str, str]:
     """The verdict, and what went wrong. One silently wrong size outweighs any number of refused ones."""
     example, *others = map(model.input, model.shapes)
+    if way == "compile":  # a batch of another size than 1 would only make PyTorch start again
+        others = [x[:1].clone() for x in others]
     reference = lively(model)
     wanted = [list(tensors_in(reference(x.clone()))) for x in others]
     verdict = RIGHT, ""

@@ -47,7 +47,9 @@ def timm(name: str, shapes: tuple[Shape, ...] = ANY_SIZE, **options: Any) -> Mod
 
 
 def transformers(family: str, head: str = "Model", shapes: tuple[Shape, ...] = ANY_SIZE, **options: Any) -> Model:
-    return Model(lambda: named(f"transformers.{family}{head}")(named(f"transformers.{family}Config")(**options)), shapes)
+    return Model(
+        lambda: named(f"transformers.{family}{head}")(named(f"transformers.{family}Config")(**options)), shapes
+    )
 
 
 def spandrel(name: str, shapes: tuple[Shape, ...] = SMALL, **options: Any) -> Model:
@@ -55,7 +57,7 @@ def spandrel(name: str, shapes: tuple[Shape, ...] = SMALL, **options: Any) -> Mo
 
 
 def smp(name: str, **options: Any) -> Model:
-    encoder = {"encoder_name": "tu-test_resnet", "encoder_weights": None}
+    encoder: dict[str, Any] = {"encoder_name": "tu-test_resnet", "encoder_weights": None}
     return of(f"segmentation_models_pytorch.{name}", shapes=BY_32, classes=2, **encoder, **options)
 
 
@@ -67,7 +69,7 @@ def yolo(task: str, block: list[Any], head: list[Any]) -> Model:
     """A stem, one block of a release's own kind, and its head on two levels."""
     stem = [[-1, 1, "Conv", [16, 3, 2]], [-1, 1, "Conv", [16, 3, 4]], [-1, 1, "Conv", [128, 3, 2]]]
     neck = [[-1, 1, "nn.Upsample", [None, 2, "nearest"]], [[-1, 1], 1, "Concat", [1]], [-1, 1, "Conv", [16, 1, 1]]]
-    layers = {"nc": 3, "backbone": [*stem, [-1, 1, *block]], "head": [*neck, [[6, 3], 1, *head]]}
+    layers = {"nc": 3, "kpt_shape": [4, 3], "backbone": [*stem, [-1, 1, *block]], "head": [*neck, [[6, 3], 1, *head]]}
     return of(f"ultralytics.nn.tasks.{task}Model", layers, shapes=BY_32, verbose=False)
 
 
@@ -82,14 +84,17 @@ def detector(name: str, **options: Any) -> Model:
         model: nn.Module = named(f"{detection}.{name}")(
             backbone, num_classes=3, min_size=96, max_size=160, **{keyword: anchors}, **options
         )
+        for layer in model.modules():  # fresh heads give all boxes one score, and so leave their order to rounding
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_uniform_(layer.weight, a=1)
         return model
 
     return Model(build, ONE_PICTURE)
 
 
 FEW_BOXES = {"rpn_post_nms_top_n_test": 20, "box_detections_per_img": 5}
-ENCODER = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
-WINDOWS = {"embed_dim": 12, "depths": [2], "num_heads": [2], "window_size": 4}
+ENCODER: dict[str, Any] = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+WINDOWS: dict[str, Any] = {"embed_dim": 12, "depths": [2], "num_heads": [2], "window_size": 4}
 
 MODELS = {
     "timm": {

@@ -40,3 +40,8 @@ list(REMOVE_ITEM modules __pycache__)
 foreach(module ${modules})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/anysize/${module} ${package}/${module} SYMBOLIC)
 endforeach()
+
+# Stands in for a wheel's metadata, in which torch.compile finds its back ends.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/anysize_build_tree-${PROJECT_VERSION}.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: anysize-build-tree\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nanysize = anysize.torch._backend:backend\n")

@@ -33,6 +33,26 @@ def test_a_branch_becomes_a_rule_with_its_source_line():
         exported.engine.output_shapes((1, 3, 10, 10))
 
 
+def test_guards_draw_one_warning_that_names_the_inputs():
+    class Two(torch.nn.Module):
+        def forward(self, left, right):
+            if left.shape[2] > right.shape[2]:
+                left = left.sin()
+            return portrait(left), right
+
+    axes = {"left": {2: "H", 3: "W"}, "right": {2: "H"}}
+    (warning,) = Exported(Two(), picture(9, 4), picture(5, 4), guarded=True, dynamic_axes=axes).warnings
+    assert "H of 'left' > H of 'right'" in warning and "H > W" in warning and "for 'right'" in warning
+
+
+def test_verification_says_so_where_rounding_decides():
+    def forward(x):
+        return (x * 1e7 * (1 + 1e-6 * torch.compiler.is_exporting())).sin()
+
+    with pytest.warns(UserWarning, match="could not be verified at 1x3x8x8"):
+        anysize.torch.compile(Function(forward), picture(8, 8))
+
+
 def tiles(x):
     return sum(x[:, :, 8 * i].mean() for i in range(x.shape[2] // 8))
 

@@ -1,6 +1,7 @@
 """Arguments, names, structures and errors of `export` and `compile`."""
 
 import collections
+import copy
 import dataclasses
 
 import pytest
@@ -155,6 +156,42 @@ def test_compile_copies_neither_way(convolution, monkeypatch):
     monkeypatch.setattr(compiled.engine, "run", spy)
     x = picture(9, 9)
     assert [x.data_ptr(), compiled(x).data_ptr()] == addresses
+
+
+def test_a_compiled_module_is_a_module(convolution):
+    module, compiled = convolution
+    outer, x = nn.Sequential(copy.deepcopy(compiled), nn.ReLU()), picture(9, 7)
+    assert not compiled.training and outer.eval().to("cpu") is outer and not outer.state_dict()
+    assert_matches(outer(x), module(x).relu().detach())
+    assert outer.double()(x.double()).dtype == torch.float64
+    with pytest.warns(UserWarning, match="no gradient passes"):
+        outer.train()(x.double().requires_grad_())
+    with pytest.raises(anysize.torch.ExportError, match="put the module that it was made from"):
+        anysize.torch.compile(nn.Sequential(compiled), x)
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: torch.linalg.eigvalsh(x), "linalg_eigh has no ONNX form"),
+        (lambda x: torch.from_numpy(x.numpy()), "handed to NumPy"),
+        (lambda x: x * {4: 2}[x.shape[2]], "key of a dict"),
+        (lambda x: x + torch.rand_like(x), "verify=False"),
+    ],
+)
+def test_a_failure_names_its_line_and_a_way_on(function, cause, tmp_path):
+    with pytest.raises(anysize.torch.ExportError, match=cause) as raised:
+        anysize.torch.export(Function(function), picture(4, 4), tmp_path / "model.onnx", dynamic_axes={"x": [2, 3]})
+    assert f"test_interface.py:{function.__code__.co_firstlineno}" in str(raised.value)
+    assert "torch.compile" in str(raised.value) or "verify=False" in str(raised.value)
+
+
+def test_a_long_export_shows_its_progress(monkeypatch, capsys):
+    anysize.torch.compile(nn.ReLU(), picture(4, 4), progress=False)
+    assert not capsys.readouterr().err
+    monkeypatch.setattr("anysize.torch._progress.PATIENCE", 0.02)
+    anysize.torch.compile(nn.ReLU(), picture(4, 4))
+    assert "anysize: ReLU: translating" in capsys.readouterr().err
 
 
 def test_pytorch_is_optional():

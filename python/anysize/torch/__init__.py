@@ -18,10 +18,11 @@ import anysize
 
 from ._axes import DynamicAxes
 from ._compiled import CompiledModule
-from ._errors import ExportError, GuardWarning
+from ._errors import ExportError, FallbackWarning, GuardWarning
 from ._export import Export
+from ._progress import Progress
 
-__all__ = ["CompiledModule", "ExportError", "GuardWarning", "compile", "export"]
+__all__ = ["CompiledModule", "ExportError", "FallbackWarning", "GuardWarning", "compile", "export"]
 
 
 def export(
@@ -33,6 +34,7 @@ def export(
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     verify: bool = True,
+    progress: bool = True,
 ) -> None:
     """Writes `module`, in inference mode, as one standard ONNX file in which sizes stay free.
 
@@ -43,10 +45,11 @@ def export(
         module: It is left as it was found.
         example_inputs: The arguments of one call: a tuple, a dict of keyword arguments, or a single tensor.
         path: The file to write. It is replaced only once the export has succeeded.
-        dynamic_axes: The free axes, as for `torch.onnx.export`. By default, batch, height and width of pictures.
+        dynamic_axes: The free axes, as for `torch.onnx.export`. By default, batch, depth, height and width.
         input_names: Names for the input tensors. By default, those of `forward`'s parameters.
         output_names: Names for the outputs. By default `output`, `output_0` and so on, or a dict's keys.
         verify: Whether to compare the file with the module at several sizes first.
+        progress: Whether an export that takes long says, on standard error, what it is doing.
 
     Raises:
         ExportError: The module cannot be exported, or the file would disagree with it.
@@ -54,13 +57,14 @@ def export(
     target = Path(path)
     if not target.parent.is_dir() or target.is_dir():
         raise ExportError(f"cannot write '{target}': " + ("it is a folder" if target.is_dir() else "no such folder"))
-    exported = Export(module, example_inputs, dynamic_axes, input_names, output_names)
-    if verify:
-        try:
-            engine = anysize.load(exported.model)
-        except anysize.Error as error:
-            raise ExportError(f"the export cannot be verified (verify=False writes it anyway): {error}") from error
-        exported.verify(engine)
+    with Progress(type(module).__name__, progress) as stages:
+        exported = Export(module, example_inputs, dynamic_axes, input_names, output_names, stages)
+        if verify:
+            try:
+                engine = anysize.load(exported.model)
+            except anysize.Error as error:
+                raise ExportError(f"the export cannot be verified (verify=False writes it anyway): {error}") from error
+            exported.verify(engine)
     exported.warn()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
@@ -79,6 +83,7 @@ def compile(
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     verify: bool = True,
+    progress: bool = True,
     **options: Any,
 ) -> CompiledModule:
     """Makes a callable that takes and returns what `module` does, at any size, and runs on anysize.
@@ -86,11 +91,9 @@ def compile(
     Its `engine` can be saved. `device` and `options`, such as `threads`, go to `anysize.load`; the other arguments
     are those of `export`.
     """
-    exported = Export(module, example_inputs, dynamic_axes, input_names, output_names)
-    engine = anysize.load(exported.model, device=str(device), **options)
-    if verify:
-        # Lower precision and other devices have errors of their own, which are no fault of the export.
-        is_plain = str(device) == "cpu" and options.keys() <= {"threads"}
-        exported.verify(engine if is_plain else anysize.load(exported.model))
+    with Progress(type(module).__name__, progress) as stages:
+        exported = Export(module, example_inputs, dynamic_axes, input_names, output_names, stages)
+        engine = exported.load(verify, device=str(device), **options)
     exported.warn()
-    return CompiledModule(engine, exported.inputs, exported.outputs)
+    floats = [tensor.dtype for tensor in exported.example if tensor.is_floating_point()]
+    return CompiledModule(engine, exported.inputs, exported.outputs, *floats[:1])

@@ -16,6 +16,7 @@ class Axis:
     """A free axis of one input."""
 
     input: int
+    input_name: str
     index: int
     name: str  # in the file; a hint to readers, which several axes may share
     length: int  # in the example
@@ -45,7 +46,7 @@ def _picture_axes(shape: Sequence[int]) -> tuple[int, int] | None:
 
 
 def _default_axes(tensors: Sequence[Tensor]) -> list[dict[int, str]]:
-    """Batch, height and width of every picture, and the axes of other inputs that go with them."""
+    """Batch, depth, height and width of every picture or volume, and the axes of other inputs that go with them."""
     main = next((t for t in tensors if t.ndim >= 4), tensors[0])
     main_axes = _picture_axes(main.shape)
     area = tuple(main.shape[i] for i in main_axes or ())
@@ -60,6 +61,8 @@ def _default_axes(tensors: Sequence[Tensor]) -> list[dict[int, str]]:
             labels[0] = "batch"
         if picture is not None:
             labels.update(zip(picture, ("height", "width"), strict=True))
+            if main.ndim == 5 and tensor.ndim >= 4 and tensor.shape[-3] == main.shape[-3] > 1:
+                labels[tensor.ndim - 3] = "depth"
         result.append(labels)
     return result
 
@@ -87,7 +90,9 @@ def free_axes(
             if tensor.shape[index] == 0:
                 raise ExportError(f"axis {index} of the example for '{names[number]}' is empty: give it some data")
             is_batch = index == 0 and (tensor.ndim > 2 or 1 not in of_input)
-            axes.append(Axis(number, index, of_input[index], tensor.shape[index], None if is_batch else order))
+            axes.append(
+                Axis(number, names[number], index, of_input[index], tensor.shape[index], None if is_batch else order)
+            )
     return sorted(axes, key=lambda axis: (axis.input, axis.index))
 
 
@@ -100,9 +105,10 @@ def resized(tensors: Sequence[Tensor], sizes: Sizes) -> list[Tensor]:
     return result
 
 
-def spell_shapes(tensors: Sequence[Tensor], sizes: Sizes) -> str:
-    """For example `1x3x480x640`, or `1x3x480x640 and 1x480x640`."""
-    shapes = [list(tensor.shape) for tensor in tensors]
+def spell_shapes(example: Mapping[str, Tensor], sizes: Sizes) -> str:
+    """For example `1x3x480x640`, or `1x3x480x640 for 'image' and 1x480x640 for 'mask'`."""
+    shapes = {name: list(tensor.shape) for name, tensor in example.items()}
     for axis, length in sizes.items():
-        shapes[axis.input][axis.index] = length
-    return " and ".join("x".join(map(str, shape)) or "a scalar" for shape in shapes)
+        shapes[axis.input_name][axis.index] = length
+    spelled = {name: "x".join(map(str, shape)) or "a scalar" for name, shape in shapes.items()}
+    return " and ".join(f"{shape} for '{name}'" if len(shapes) > 1 else shape for name, shape in spelled.items())

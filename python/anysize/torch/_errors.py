@@ -26,6 +26,10 @@ class GuardWarning(UserWarning):
     """The export is right at some sizes only, and refuses the others."""
 
 
+class FallbackWarning(UserWarning):
+    """Part of a model that was given to `torch.compile` runs in PyTorch, and not on anysize."""
+
+
 class Source(NamedTuple):
     """A line of the user's code."""
 
@@ -42,6 +46,10 @@ class Source(NamedTuple):
     def as_traceback(self) -> str:
         """The form in which tools look for a node's origin in its doc string."""
         return f'File "{self.file}", line {self.line}\n    {self.code}'
+
+
+def failure(fault: str, source: Source | None, remedy: str) -> ExportError:
+    return ExportError(fault + (f"\n  at {source}" if source else "") + f"\n  {remedy}")
 
 
 _LIBRARIES = tuple(

@@ -1,8 +1,6 @@
 """The steps from a module to a verified ONNX model."""
 
-import logging
 import threading
-import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,58 +12,38 @@ import onnx_ir as ir
 import sympy
 import torch
 from torch import Tensor
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
+import anysize
 from anysize import Engine
 
 from ._axes import Axis, DynamicAxes, Sizes, free_axes, resized, spell_shapes
 from ._compiled import run_engine
-from ._eager import borrowed, run_eagerly
-from ._errors import ExportError, GuardWarning, Source, innermost_source
+from ._eager import borrowed
+from ._errors import ExportError, GuardWarning, Source, failure, source_in
+from ._explanations import LEAVE_TO_PYTORCH, explained, failure_on_example
 from ._guards import Guard
+from ._internals import behind_compile, self_test, viewing_by, without_runtime_assertions
+from ._progress import Progress
 from ._structure import Inputs, Outputs, arguments_of
-from ._tracing.decisions import Decisions
+from ._threads import quietly
+from ._tracing.branches import HELPERS, Branches
+from ._tracing.decisions import Decisions, Misfit
+from ._tracing.detection import learned_scales
 from ._tracing.habits import noting_code, symbolic_habits
 from ._tracing.lowering import lowering
 from ._tracing.trace import trace
+from ._tracing.views import view
 from ._translations.gates import add_gates
 from ._translations.quantized import holds_packed_weights
 from ._translations.translate import finish, translate
-from ._verify import verify
+from ._verify import Verification
 
 _ONE_AT_A_TIME = threading.RLock()  # PyTorch's tracing keeps its state in globals
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Hides what PyTorch says about its own workings."""
-    previous = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(previous)
-
-
-def _explained(error: BaseException) -> ExportError:
-    """One of PyTorch's errors, reduced to its first cause and the user's line."""
-    while error.__cause__ is not None and not isinstance(error, ExportError):
-        error = error.__cause__
-    source = innermost_source(reversed(list(traceback.walk_tb(error.__traceback__))))
-    if isinstance(error, GuardOnDataDependentSymNode):
-        reason = "a branch or a loop depends on the values in a tensor; write it with torch.where or torch.cond"
-    elif "unhashable type" in str(error) and "SymInt" in str(error):
-        reason = "a size is used as a key of a dict or a set; compute the entry without the cache"
-    else:
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
-    return ExportError(f"the module cannot be exported: {reason}" + (f"\n  at {source}" if source else ""))
-
-
 @dataclass(frozen=True)
 class _Attempt:
-    model: ir.Model
+    model: ir.Model | None  # None if it was broken off, for not fitting the example
     guards: list[Guard]
 
     def fits_example(self) -> bool:
@@ -87,50 +65,89 @@ class Export:
         dynamic_axes: DynamicAxes | None,
         input_names: Sequence[str] | None,
         output_names: Sequence[str] | None,
+        progress: Progress,
     ) -> None:
         if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
             raise ExportError(f"expected a torch.nn.Module written in Python, but got a {type(module).__name__}")
-        self._module: torch.nn.Module = getattr(module, "_orig_mod", module)  # looks behind torch.compile
+        self._module, self._progress = behind_compile(module), progress
         self.inputs = Inputs(self._module, example_inputs, input_names)
-        self._example = [tensor.detach() for tensor in self.inputs.tensors(*arguments_of(example_inputs))]
+        self.example = [tensor.detach() for tensor in self.inputs.tensors(*arguments_of(example_inputs))]
         self._codes: set[CodeType] = set()
-        self._messages: list[str] = []
+        self._branches = Branches()
+        self._scales: list[tuple[torch.nn.Module, dict[str, Any]]] = []
+        self._fixed: list[str] = []
         with _ONE_AT_A_TIME:
-            try:
-                result = self._run(self._example)
-            except Exception as error:
-                raise ExportError(f"the module fails on example_inputs: {type(error).__name__}: {error}") from error
-            self.outputs = Outputs(result, output_names, self.inputs.names)
-            self._axes = free_axes(self._example, self.inputs.names, self.outputs.names, dynamic_axes)
-            with _quietly():
+            self_test()
+            self.outputs = Outputs(self._run_example(), output_names, self.inputs.names)
+            self._axes = free_axes(self.example, self.inputs.names, self.outputs.names, dynamic_axes)
+            with quietly():
+                if dynamic_axes is None:
+                    self._fix_false_depths()
                 attempt = self._best_attempt()
+                assert attempt.model is not None
                 self._guards = attempt.guards
                 add_gates(attempt.model, attempt.guards)
                 self.model = finish(attempt.model, self.inputs.names, self.outputs.names, dynamic_axes)
+        makers = [output.producer() for output in attempt.model.graph.outputs]
+        self._output_sources = [source_in(maker.doc_string or "") if maker else None for maker in makers]
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[None]:
+        with borrowed(self._module):
+            for pooler, scales in self._scales:
+                vars(pooler).update(scales)
+            yield
+
+    def _call(self, tensors: Sequence[Tensor]) -> Any:
+        return self.inputs.call(self._module, [tensor.clone() for tensor in tensors])  # it may write to its inputs
 
     def _run(self, tensors: Sequence[Tensor]) -> Any:
-        with noting_code(self._codes):
-            return run_eagerly(self._module, self.inputs, tensors)
+        with self._borrowed():
+            return self._call(tensors)
+
+    def _run_example(self) -> Any:
+        self._progress.stage = "running the example"
+        with self._borrowed():
+            try:
+                with noting_code(self._codes):
+                    result = self._call(self.example)
+            except Exception as error:
+                raise failure_on_example(error) from error
+            self._scales = learned_scales(self._module)
+        return result
 
     def _runs_at(self, sizes: Sizes) -> bool:
         try:
-            self._run(resized(self._example, sizes))
+            with noting_code(self._codes):
+                self._run(resized(self.example, sizes))
         except Exception:
             return False
         return True
 
+    def _fix_false_depths(self) -> None:
+        """What looks like a volume's depth may be the channels of a video's frames, or a clip's one length."""
+        depths = [axis for axis in self._axes if axis.order is not None and axis.order >= 2]
+        if depths and not self._runs_at({axis: 2 * axis.length for axis in depths}):
+            self._axes = [axis for axis in self._axes if axis not in depths]
+
     def _attempt(self, sizes: Sizes) -> _Attempt:
         decisions = Decisions()
-        # To add assertions, PyTorch would recompute sizes from its simplified formulas, which round differently.
-        with lowering(decisions) as translations, torch._dynamo.config.patch(do_not_emit_runtime_asserts=True):
+        with lowering(decisions) as translations, without_runtime_assertions(), viewing_by(view):
             try:
-                with borrowed(self._module), symbolic_habits(self._codes):
-                    tensors = [tensor.contiguous().clone() for tensor in resized(self._example, sizes)]
-                    program = trace(self._module, self.inputs, tensors, self._axes, decisions)
-                model = translate(program, translations, self._axes)
+                self._progress.stage = "tracing"
+                with self._borrowed(), symbolic_habits(self._codes, HELPERS):
+                    tensors = [tensor.contiguous().clone() for tensor in resized(self.example, sizes)]
+                    program = trace(self._module, self.inputs, tensors, self._axes, decisions, self._branches)
+                if not _Attempt(None, decisions.guards()).fits_example():
+                    raise Misfit
+                self._progress.stage = f"translating {len(program.graph.nodes)} operations to ONNX"
+                return _Attempt(translate(program, translations, self._axes), decisions.guards())
+            except Misfit:
+                return _Attempt(None, decisions.guards())
             except Exception as error:
-                raise _explained(error) from error
-        return _Attempt(model, decisions.guards())
+                if not self._branches.give_up_some():
+                    raise explained(error) from error
+        return self._attempt(sizes)
 
     def _best_attempt(self) -> _Attempt:
         """Traces at sizes that stand for as many others as possible, the example's among them."""
@@ -154,40 +171,56 @@ class Export:
 
     def _fix(self, axes: Sequence[Axis], reason: str) -> None:
         if not axes:
-            raise ExportError(f"the trace does not hold for the example itself: {reason}")
+            raise ExportError(
+                f"the trace does not hold for the example itself: {reason}\n  Give an example with no length of 1."
+            )
         self._axes = [axis for axis in self._axes if axis not in axes]
-        names = ", ".join(f"{axis.name} of '{self.inputs.names[axis.input]}'" for axis in axes)
-        self._messages.append(f"the export has {names} fixed at 1, because {reason}")
+        names = ", ".join(f"{axis.name} of '{axis.input_name}'" for axis in axes)
+        self._fixed.append(f"the export has {names} fixed at 1, because {reason}")
+
+    def load(self, verify: bool, device: str, **options: Any) -> Engine:
+        self._progress.stage = "compiling"
+        try:
+            engine = anysize.load(self.model, device=device, **options)
+        except anysize.ModelError as error:
+            remedy = f"Write that step another way, {LEAVE_TO_PYTORCH}"
+            raise failure(f"anysize cannot run the export: {error}", None, remedy) from error
+        if verify:
+            # Lower precision and other devices have errors of their own, which are no fault of the export.
+            is_plain = device == "cpu" and options.keys() <= {"threads"}
+            self.verify(engine if is_plain else anysize.load(self.model))
+        return engine
 
     def verify(self, engine: Engine) -> None:
-        verify(
-            lambda tensors: Outputs.values(run_eagerly(self._module, self.inputs, tensors)),
+        Verification(
+            lambda tensors: Outputs.values(self._run(tensors)),
             lambda tensors: run_engine(engine, self.inputs.names, [tensor.cpu() for tensor in tensors]),
-            self._example,
-            self._axes,
-            self._guards,
-            self.outputs.names,
+            dict(zip(self.outputs.names, self._output_sources, strict=True)),
             # In a quantized network one rounding that goes the other way spreads through the layers after it.
             tolerance=0.1 if holds_packed_weights(self._module) else 1e-3,
-        )
+        ).run(dict(zip(self.inputs.names, self.example, strict=True)), self._axes, self._guards, self._progress)
 
     def warn(self) -> None:
-        """Warns, once for each source line, of the sizes that the export refuses."""
+        """Warns once of all the sizes that the export refuses, with an entry for each source line."""
         by_line: dict[Source | None, list[Guard]] = {}
         for guard in self._guards:
             if _is_worth_a_warning(guard):
                 by_line.setdefault(guard.source, []).append(guard)
-        messages = list(self._messages)
-        for source, guards in by_line.items():
-            conditions = " and ".join(map(str, guards[:3])) + (" and so on" if len(guards) > 3 else "")
-            refused = next(filter(None, (guard.counterexample for guard in guards)), None)
-            messages.append(
-                f"the export holds only where {conditions}, and refuses other sizes"
-                + (f", such as {spell_shapes(self._example, refused)}" if refused else "")
-                + (f"\n  decided at {source}" if source else "")
+        lines = list(self._fixed)
+        if by_line:
+            refused = next(filter(None, (guard.counterexample for its in by_line.values() for guard in its)), None)
+            example = dict(zip(self.inputs.names, self.example, strict=True))
+            lines.append(
+                "the export refuses some sizes"
+                + (f", such as {spell_shapes(example, refused)}" if refused else "")
+                + ". It holds only where"
             )
-        for message in messages:
-            warnings.warn(message, GuardWarning, stacklevel=3)
+        for source, guards in by_line.items():
+            conditions = list(dict.fromkeys(map(str, guards)))
+            lines.append("  " + " and ".join(conditions[:3]) + (" and so on" if len(conditions) > 3 else ""))
+            lines += [f"    decided at {source}"] if source else []
+        if lines:
+            warnings.warn("\n".join(lines), GuardWarning, stacklevel=3)
 
 
 def _is_worth_a_warning(guard: Guard) -> bool:

@@ -6,24 +6,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import CodeType
-from typing import Any
 
 import sympy
 import torch
-from sympy.printing.str import StrPrinter
-from torch.utils._sympy.printers import PythonPrinter
 
 from ._axes import Axis, Sizes
 from ._errors import Source
+from ._internals import as_code, as_prose
 
 _LONGEST_TEXT = 200
-
-
-class _PlainPrinter(PythonPrinter):
-    """Prints `height - 1` for `(-1) + height`."""
-
-    _print_Add: Any = StrPrinter._print_Add
-    _print_Mul: Any = StrPrinter._print_Mul
 
 
 @dataclass(frozen=True)
@@ -38,12 +29,11 @@ class Guard:
     def __str__(self) -> str:
         names = {str(symbol): axis.name for symbol, axis in self.axes.items()}
         if len(set(names.values())) < len(names):
-            names = {str(symbol): f"{axis.name} of input {axis.input}" for symbol, axis in self.axes.items()}
+            names = {str(symbol): f"{axis.name} of '{axis.input_name}'" for symbol, axis in self.axes.items()}
         everything = ", ".join(names.values())
 
         def spell(expression: sympy.Basic) -> str:
-            text = _PlainPrinter().doprint(expression).replace("math.", "").replace("torch._sym_", "")
-            return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)
+            return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), as_prose(expression))
 
         for symbol, formula in self.definitions.items():
             text = spell(formula)
@@ -53,9 +43,7 @@ class Guard:
     @cached_property
     def _code(self) -> CodeType:
         steps = [*self.definitions.items(), ("holds", self.condition)]
-        return compile(
-            "\n".join(f"{name} = {PythonPrinter().doprint(value)}" for name, value in steps), "<guard>", "exec"
-        )
+        return compile("\n".join(f"{name} = {as_code(value)}" for name, value in steps), "<guard>", "exec")
 
     def holds(self, sizes: Sizes) -> bool:
         """Whether it holds at these sizes. An axis that is left out is as in the example."""

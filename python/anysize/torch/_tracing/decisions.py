@@ -6,62 +6,33 @@ to another. The user's decisions become guards. PyTorch's do too, except for the
 which ONNX does not have, or that merely pass up a short cut.
 """
 
-import re
-import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 import sympy
-from torch import SymInt
-from torch._dynamo.source import EphemeralSource
-from torch.fx.experimental.symbolic_shapes import DimDynamic
+from torch import SymBool, SymInt
 from torch.fx.traceback import get_current_meta
-from torch.utils._sympy.functions import FloorDiv, Max
-from torch.utils._sympy.numbers import int_oo
-from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from .._axes import Axis
-from .._errors import Source, innermost_source, is_users, source_in
+from .._errors import Source, innermost_source, source_in
 from .._guards import Guard
-
-# The modules that only carry a question to the ShapeEnv.
-_PLUMBING = re.compile(r"(torch|sym_node|symbolic_shapes|recording)$")
-# Frames that call into C++, with the variable that holds the operator.
-_CALLERS = {"__torch_function__": "func", "__torch_dispatch__": "func", "__call__": "self", "decompose": "self"}
-# What a decision is about, told from the functions that ask for it, innermost first.
-_SLICING = re.compile(r"^\w*slice")
-_IMMATERIAL = re.compile(
-    r"contig|stride|memory_?format|channels_last|dense|overlap|physical_perm|cache_entry|tensor_metadata"
-    r"|reshape|view|flatten|split_dim|\bconv\b|convolution|should_fold"
-    r"|^fast_binary_impl|^div_rtn|^meta_copy_"
+from .._internals import (
+    IMMATERIAL,
+    SLICING,
+    FloorDiv,
+    Max,
+    Symbols,
+    Where,
+    always_holds,
+    askers_of,
+    example_of,
+    formula_of,
 )
+
 _PLAIN = (sympy.Add, sympy.Mul, FloorDiv)
-
-
-def _is_dynamos_check(frame: FrameType) -> bool:
-    """`torch.cond` compiles its branches, and then runs generated code that tests what it assumed."""
-    return frame.f_back is not None and frame.f_back.f_globals.get("__name__") == "torch._dynamo.guards"
-
-
-def _askers(frame: FrameType | None) -> tuple[list[str], bool]:
-    """PyTorch's functions that want a decision, if any, and whether they would raise an error on a no."""
-    names: list[str] = []
-    is_requirement = False
-    while frame is not None and (not is_users(frame.f_code.co_filename) or _is_dynamos_check(frame)):
-        module, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
-        if module.startswith(f"{__package__}.") and function not in _CALLERS:
-            break
-        if _PLUMBING.search(module):
-            is_requirement |= not names and function in ("expect_true", "_check_with", "_assert")
-        else:
-            callee = frame.f_locals.get(_CALLERS[function]) if function in _CALLERS else None
-            names.append(getattr(callee, "__name__", function))
-        if function.startswith("__torch_"):
-            break
-        frame = frame.f_back
-    return names, is_requirement
 
 
 def _negated(condition: sympy.Basic, negate: bool) -> sympy.Basic:
@@ -88,7 +59,7 @@ def _is_general_case(condition: sympy.Basic) -> bool:
 
 def _matters(condition: sympy.Basic, askers: str, is_requirement: bool) -> bool:
     """Whether a decision inside one of PyTorch's operators can change a shape, or the nodes that it becomes."""
-    if _SLICING.search(askers) or askers.startswith("_assert"):
+    if SLICING.search(askers) or askers.startswith("_assert"):
         return True
     compares_strides = any(1 in stride.args for stride in condition.atoms(Max))  # a dense one has max(1, length)
     if _is_general_case(condition) or (compares_strides and not is_requirement):
@@ -97,12 +68,8 @@ def _matters(condition: sympy.Basic, askers: str, is_requirement: bool) -> bool:
     return not is_requirement or bool(condition.has(sympy.Eq))
 
 
-def _always_holds(condition: sympy.Basic) -> bool:
-    ranges = dict.fromkeys(condition.free_symbols, ValueRanges(1, int_oo))
-    try:
-        return bool(bound_sympy(condition, ranges).lower == sympy.true)
-    except (AssertionError, KeyError, NotImplementedError, TypeError):  # an operation that it has no bounds for
-        return False
+class Misfit(Exception):
+    """The trace, which is made at other sizes than the example's, has gone a way that the example does not go."""
 
 
 class Decisions:
@@ -113,24 +80,30 @@ class Decisions:
         self._axes: dict[sympy.Symbol, Axis] = {}
         self._definitions: dict[sympy.Symbol, sympy.Basic] = {}
         self._guards: dict[sympy.Basic, Guard] = {}
-        self._shape_env: Any = None
+        self._symbols: Symbols | None = None
 
     def take_over(self, lengths: Mapping[Axis, Any]) -> None:
         """Starts, given the traced length of each free axis."""
         for axis, length in lengths.items():
-            self._axes[length.node.expr] = axis
-            self._shape_env = length.node.shape_env
-        if self._shape_env is None:
-            return
-        evaluate = self._shape_env.evaluate_sym_node
+            self._axes[formula_of(length)] = axis
+            self._symbols = Symbols.of(length)
+        if self._symbols is not None:
+            self._symbols.intercept(self._hear)
 
-        def decide(node: Any, *args: Any, **kwargs: Any) -> Any:
-            if not self._follows_from_inputs(node.expr):
-                return evaluate(node, *args, **kwargs)
-            self._record(node, sys._getframe(1))
-            return node.hint
+    def is_open(self, condition: object) -> bool:
+        """Whether this is a condition that the input sizes alone decide."""
+        return isinstance(condition, SymBool) and self._follows_from_inputs(formula_of(condition))
 
-        self._shape_env.evaluate_sym_node = decide
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Forgets the decisions of a block that raises an error."""
+        count = len(self._guards)
+        try:
+            yield
+        except Exception:
+            while len(self._guards) > count:
+                self._guards.popitem()
+            raise
 
     def _follows_from_inputs(self, expression: sympy.Basic) -> bool:
         symbols = expression.free_symbols
@@ -142,25 +115,44 @@ class Decisions:
         A pad computed from a length mentions that length several times. Layer upon layer, the formulas would grow
         exponentially, and SymPy would take hours over them.
         """
-        if not isinstance(length, SymInt) or not self._follows_from_inputs(formula := length.node.expr):
+        if not isinstance(length, SymInt) or not self._follows_from_inputs(formula := formula_of(length)):
             return length
         if all(part.is_Atom or isinstance(part, _PLAIN) for part in sympy.preorder_traversal(formula)):
             return length
+        return self._define(formula, example_of(length), is_positive=True)
+
+    def choice(self, condition: SymBool, a: Any, b: Any) -> Any:
+        """A new symbol for `a if condition else b`."""
+        formula = Where(*map(formula_of, (condition, a, b)))
+        if not formula.free_symbols or not self._follows_from_inputs(formula):
+            raise ValueError("a choice must follow from the input sizes")
+        is_positive = all(always_holds(formula_of(size) > 0) for size in (a, b))
+        return self._define(formula, example_of(a if example_of(condition) else b), is_positive)
+
+    def _define(self, formula: sympy.Basic, example: int, is_positive: bool) -> Any:
+        assert self._symbols is not None
         symbol = next((symbol for symbol, known in self._definitions.items() if known == formula), None)
         if symbol is None:
-            source = EphemeralSource(f"length {len(self._definitions)}")
-            symbol = self._shape_env.create_symbol(
-                length.node.hint, source, DimDynamic.DYNAMIC, do_not_specialize_zero_one=True
-            )
+            symbol = self._symbols.new(example, is_positive and example > 0)
             self._definitions[symbol] = formula
-        return self._shape_env.create_symintnode(symbol, hint=length.node.hint)
+        return self._symbols.size(symbol, example)
 
-    def _record(self, node: Any, frame: FrameType) -> None:
-        askers, is_requirement = _askers(frame)
-        is_choice, about = node.pytype is bool, " ".join(askers)
-        if is_choice and _IMMATERIAL.search(about) and not _SLICING.search(about):
+    def add_branch(self, condition: SymBool, file: str, line: int) -> None:
+        """Decides a branch of the user's that the trace has already left behind."""
+        self._add(_negated(formula_of(condition), not example_of(condition)), Source(file, line), True, False)
+
+    def _hear(self, question: sympy.Basic, answer: Any, frame: FrameType) -> bool:
+        is_ours = self._follows_from_inputs(question)
+        if is_ours:
+            self._record(question, answer, frame)
+        return is_ours
+
+    def _record(self, question: sympy.Basic, answer: Any, frame: FrameType) -> None:
+        askers, is_requirement = askers_of(frame)
+        is_choice, about = isinstance(answer, bool), " ".join(askers)
+        if is_choice and IMMATERIAL.search(about) and not SLICING.search(about):
             return
-        condition = _negated(node.expr, not node.hint) if is_choice else sympy.Eq(node.expr, node.hint)
+        condition = _negated(question, not answer) if is_choice else sympy.Eq(question, answer)
         if condition in self._guards or (is_choice and askers and not _matters(condition, about, is_requirement)):
             return
         source = innermost_source(traceback.walk_stack(frame)) if self.in_forward else None
@@ -174,15 +166,17 @@ class Decisions:
                 needed |= formula.free_symbols
         axes = {symbol: axis for symbol, axis in self._axes.items() if symbol in needed}
         definitions = {symbol: formula for symbol, formula in self._definitions.items() if symbol in needed}
-        self._guards[condition] = Guard(condition, axes, definitions, source, is_branch, is_requirement)
+        guard = self._guards[condition] = Guard(condition, axes, definitions, source, is_branch, is_requirement)
+        if self.in_forward and (is_branch or isinstance(condition, sympy.Eq)) and not guard.holds({}):
+            raise Misfit
 
     def guards(self) -> list[Guard]:
         """The guards so far, without those that rule nothing out."""
-        for unheard in self._shape_env.guards if self._shape_env else ():  # any that came by another way
-            if unheard.expr not in self._guards and self._follows_from_inputs(unheard.expr):
-                self._add(unheard.expr, None, is_branch=False, is_requirement=False)
+        for unheard in self._symbols.assumptions() if self._symbols else ():  # any that came by another way
+            if unheard not in self._guards and self._follows_from_inputs(unheard):
+                self._add(unheard, None, is_branch=False, is_requirement=False)
         return [
             guard
             for guard in self._guards.values()
-            if (guard.counterexample is not None if guard.is_requirement else not _always_holds(guard.condition))
+            if (guard.counterexample is not None if guard.is_requirement else not always_holds(guard.condition))
         ]

@@ -3,22 +3,30 @@
 Each takes the arguments of the function that it replaces, and may return NotImplemented to hand the call back.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.fx.traceback import preserve_node_meta, set_stack_trace
 from torch.overrides import TorchFunctionMode
 
+from .._errors import innermost_source
+from .._internals import native_pad, tree_map_only
 from .._translations.interpolate import interpolate
 from .._translations.padding import pad
 from .._translations.pooling import adaptive_pool, average_pool, max_pool, per_axis
 from .._translations.recurrent import recurrent
-from .._translations.terms import DOUBLE, Term
-from .habits import is_symbolic
+from .._translations.terms import DOUBLE, INT64, Term
+from . import fourier, operators
+from .history import READERS, History
 from .lowering import lower, plain_number
+from .sizes import is_symbolic
 
 
 def _squeeze(input: Tensor, dim: Any = None) -> Any:
@@ -73,28 +81,41 @@ def _conv_transpose(
     return pad(convolve(input, weight, bias, stride, padding, most, groups, dilation), crops)
 
 
-def _roll(input: Tensor, shifts: Any, dims: Any = None) -> Any:
-    amounts, axes = per_axis(shifts, 1), per_axis(dims, 1)
-    if dims is None or not any(map(is_symbolic, amounts)):
+def _topk(input: Tensor, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    if not is_symbolic(k):
         return NotImplemented
 
-    def write(x: Term, *terms: Term) -> Term:
-        for axis, amount in zip(axes, terms, strict=True):
-            x = x.op("Gather", (x.size(axis).range() - amount) % x.size(axis), axis=axis)
-        return x
+    def write(x: Term, count: Term) -> Term:
+        return x.graph.wrap(x.results("TopK", x.graph.vector([count]), axis=dim, largest=int(largest))[1], INT64)
 
-    return lower(write, [input], amounts, input.shape)
+    shape = list(input.shape)
+    shape[dim] = k
+    indices = lower(write, [input], [k], shape, torch.int64)
+    return torch.return_types.topk((input.gather(dim, indices), indices))
 
 
+def _with_plain_bounds(index: Any, number: Callable[[Tensor], Any]) -> Any:
+    """An index in which no slice has a tensor for a bound."""
+    if isinstance(index, tuple):
+        return tuple(_with_plain_bounds(item, number) for item in index)
+    if not isinstance(index, slice):
+        return index
+    return slice(*(number(n) if isinstance(n, Tensor) else n for n in (index.start, index.stop, index.step)))
+
+
+_DATA: Any = Tensor.data  # PyTorch traces neither reading it nor assigning to it
 _STAND_INS: dict[Any, Callable[..., Any]] = {
+    _DATA.__get__: Tensor.detach,
     F.interpolate: interpolate,
-    F.pad: pad,
+    **dict.fromkeys([F.pad, native_pad], pad),
+    **dict.fromkeys([torch.topk, Tensor.topk], _topk),
     F.affine_grid: _affine_grid,
     torch.linspace: _linspace,
     torch.lstm: partial(recurrent, "LSTM"),
     torch.gru: partial(recurrent, "GRU"),
     **dict.fromkeys([torch.squeeze, Tensor.squeeze], _squeeze),
-    **dict.fromkeys([torch.roll, Tensor.roll], _roll),
+    **fourier.STAND_INS,
+    **operators.STAND_INS,
 }
 for _rank in (1, 2, 3):
     _STAND_INS |= {
@@ -106,11 +127,46 @@ for _rank in (1, 2, 3):
     }
 
 
+@contextmanager
+def _noting_source() -> Iterator[None]:
+    """Gives new nodes the user's innermost line. PyTorch would record only the lines of functions named `forward`."""
+    source = innermost_source(traceback.walk_stack(inspect.currentframe()))
+    with preserve_node_meta():
+        if source:
+            set_stack_trace([source.as_traceback()])
+        yield
+
+
 class StandIns(TorchFunctionMode):
+    def __init__(self, history: History) -> None:
+        super().__init__()
+        self._history = history
+        self._new_data: dict[int, tuple[Tensor, Tensor]] = {}  # after `tensor.data = other`, the two of them
+
+    def _with_new_data(self, tensor: Tensor) -> Tensor:
+        return self._new_data.get(id(tensor), (tensor, tensor))[1]
+
+    def _number(self, tensor: Tensor) -> Any:
+        constant = self._history.read(Tensor.item, tensor)
+        return tensor.item() if constant is NotImplemented else constant
+
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
-        # torch.cond first compiles its branches, and then runs them through here.
-        stand_in = None if torch.compiler.is_dynamo_compiling() else _STAND_INS.get(func)
-        result = stand_in(*args, **kwargs or {}) if stand_in else NotImplemented
-        return func(*args, **kwargs or {}) if result is NotImplemented else result
+        kwargs = kwargs or {}
+        if torch.compiler.is_dynamo_compiling():  # torch.cond first compiles its branches, and then runs them here
+            return func(*args, **kwargs)
+        if func == _DATA.__set__:
+            self._new_data[id(args[0])] = args[0], self._with_new_data(args[1])
+            return None
+        if self._new_data:
+            args, kwargs = tree_map_only(Tensor, self._with_new_data, (args, kwargs))
+        with _noting_source():
+            if func in (Tensor.__getitem__, Tensor.__setitem__):
+                args = (args[0], _with_plain_bounds(args[1], self._number), *args[2:])
+            stand_in = partial(self._history.read, func) if func in READERS else _STAND_INS.get(func)
+            result = stand_in(*args, **kwargs) if stand_in else NotImplemented
+            if result is NotImplemented:
+                result = func(*args, **kwargs)
+        self._history.note(func, args, kwargs, result)
+        return result

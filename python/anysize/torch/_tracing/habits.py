@@ -6,14 +6,12 @@ the module runs get a copy of their code in which only the *calls* go to a stand
 """
 
 import builtins
-import dis
 import functools
 import gc
 import itertools
 import linecache
 import math
 import sys
-import weakref
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager
 from types import CodeType, FrameType, FunctionType, ModuleType
@@ -22,16 +20,13 @@ from unittest import mock
 
 import numpy
 import torch
-from torch import SymBool, SymFloat, SymInt, Tensor
+from torch import Tensor
 
 from .._errors import is_users
-
-_PLAIN_TYPES: dict[type, type] = {SymInt: int, SymFloat: float, SymBool: bool}
-_serial_numbers = itertools.count()
-
-
-def is_symbolic(value: object) -> bool:
-    return type(value) in _PLAIN_TYPES
+from .._internals import calling_frame, is_cached_function, redirected, running_code
+from .._threads import by_thread
+from .rewriting import with_branch_calls
+from .sizes import is_symbolic, plain_type
 
 
 def _for_sizes(plain: Callable[..., Any], symbolic: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,7 +59,7 @@ def _sorted(values: Any, **options: Any) -> list[Any]:
 
 
 def _isinstance(value: object, kinds: Any) -> bool:
-    return isinstance(value, kinds) or (is_symbolic(value) and issubclass(_PLAIN_TYPES[type(value)], kinds))
+    return isinstance(value, kinds) or (is_symbolic(value) and issubclass(plain_type(value), kinds))
 
 
 def _len(value: Any) -> Any:
@@ -79,8 +74,8 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     sorted: _sorted,
     len: _len,
     isinstance: _isinstance,
-    type: _for_sizes(type, lambda size: _PLAIN_TYPES[type(size)]),
-    map: lambda function, *args, **kwargs: map(_stand_in(function) or function, *args, **kwargs),
+    type: _for_sizes(type, plain_type),
+    map: lambda function, *args, **kwargs: map(stand_in_for(function) or function, *args, **kwargs),
     divmod: _for_sizes(divmod, lambda a, b: (a // b, a % b)),
     math.sqrt: _for_sizes(math.sqrt, torch.sym_sqrt),
     math.hypot: _for_sizes(math.hypot, lambda *sides: torch.sym_sqrt(sum(side * side for side in sides))),
@@ -101,48 +96,40 @@ class _Library:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._library, name)
-        return _stand_in(value) or value
+        return stand_in_for(value) or value
 
 
-def _stand_in(callee: object) -> Any:
+def _uncached(cached: Any) -> Callable[..., Any]:
+    function = by_thread(cached.__wrapped__, cached)
+    return lambda *args, **kwargs: (cached if torch.compiler.is_dynamo_compiling() else function())(*args, **kwargs)
+
+
+def stand_in_for(callee: object) -> Any:
     if callee is math or callee is numpy:
         return _Library(callee)
-    if isinstance(callee, functools._lru_cache_wrapper):  # a cache can neither hash a size nor keep a fake tensor
-        return callee.__wrapped__
+    if is_cached_function(callee):  # a cache can neither hash a size nor keep a fake tensor
+        return _uncached(callee)
     return next((stand_in for plain, stand_in in _STAND_INS.items() if plain is callee), None)
 
 
-def _redirect(code: CodeType, scope: Mapping[str, Any]) -> CodeType:
-    """A copy of `code` that calls stand-ins. It finds them among the builtins, under names that no program can have."""
-    instructions, names = bytearray(code.co_code), list(code.co_names)
-    aliases: dict[str, str] = {}
-    for instruction in dis.get_instructions(code):
-        if instruction.opname != "LOAD_GLOBAL" or instruction.arg is None:
-            continue
-        name, is_call = instruction.argval, instruction.arg & 1  # the rest of the argument numbers the name
-        callee = scope.get(name, getattr(builtins, name, None))
-        stand_in = _stand_in(callee)
-        if stand_in is None or not (is_call or isinstance(callee, ModuleType)):
-            continue
-        if name not in aliases:
-            aliases[name] = f"<anysize {name} {next(_serial_numbers)}>"
-            setattr(builtins, aliases[name], stand_in)
-            names.append(aliases[name])
-        argument = names.index(aliases[name]) << 1 | is_call
-        if argument < 256:  # a longer one does not fit in place; that call then freezes its size, under a guard
-            instructions[instruction.offset + 1] = argument
-    constants = [_redirect(c, scope) if isinstance(c, CodeType) else c for c in code.co_consts]
-    copy = code.replace(co_code=bytes(instructions), co_names=tuple(names), co_consts=tuple(constants))
-    for alias in aliases.values():  # not before the copy goes: another thread may still be running it
-        weakref.finalize(copy, delattr, builtins, alias)
-    return copy
+def _global_stand_in(scope: Mapping[str, Any], name: str, is_call: bool) -> Any:
+    callee = scope.get(name, getattr(builtins, name, None))
+    return stand_in_for(callee) if is_call or isinstance(callee, ModuleType) else None
 
 
-def _is_tracing() -> bool:
-    """Yes only to `if not torch.jit.is_tracing() and ...`, the way that libraries mark a short cut for one size."""
-    caller = sys._getframe(1)
-    line = linecache.getline(caller.f_code.co_filename, caller.f_lineno)
-    return is_users(caller.f_code.co_filename) and "not torch.jit.is_tracing() and " in line
+def _tracing_test() -> Callable[[], bool]:
+    """Says yes to `if not torch.jit.is_tracing() and ...`, the way that libraries mark a short cut for one size."""
+    original: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
+    is_here = by_thread(True, False)
+
+    def is_tracing() -> bool:
+        if torch.compiler.is_dynamo_compiling() or not is_here():
+            return bool(original())
+        caller = calling_frame()
+        line = linecache.getline(caller.f_code.co_filename, caller.f_lineno)
+        return is_users(caller.f_code.co_filename) and "not torch.jit.is_tracing() and " in line
+
+    return is_tracing
 
 
 @contextmanager
@@ -162,12 +149,16 @@ def noting_code(seen: set[CodeType]) -> Iterator[None]:
 
 
 @contextmanager
-def symbolic_habits(codes: Set[CodeType]) -> Iterator[None]:
+def symbolic_habits(codes: Set[CodeType], helpers: Mapping[str, Any]) -> Iterator[None]:
     """Redirects the calls in the functions that have these codes. Other threads see no change in what they do."""
     functions = [f for f in gc.get_referrers(*codes) if isinstance(f, FunctionType) and f.__code__ in codes]
+    rewritten: dict[CodeType, CodeType] = {}
+    for file in {code.co_filename for code in codes}:
+        rewritten |= with_branch_calls(file, frozenset(code for code in codes if code.co_filename == file))
     with ExitStack() as restore:
-        restore.enter_context(mock.patch("torch.jit.is_tracing", _is_tracing))
+        restore.enter_context(mock.patch("torch.jit.is_tracing", _tracing_test()))
         for function in functions:
-            restore.callback(setattr, function, "__code__", function.__code__)
-            function.__code__ = _redirect(function.__code__, function.__globals__)
+            code = rewritten.get(function.__code__, function.__code__)
+            code = redirected(code, functools.partial(_global_stand_in, function.__globals__), helpers)
+            restore.enter_context(running_code(function, code))
         yield

@@ -15,6 +15,7 @@ import torch
 from onnxscript import opset20
 from torch import Tensor
 
+from .._internals import formula_of
 from .._translations.arithmetic import OPERATIONS
 from .._translations.terms import DOUBLE, FLOAT, Graph, Term
 from .decisions import Decisions
@@ -47,6 +48,23 @@ def lower(
     writers.append(writer)
     result: Tensor = torch.ops.anysize.lowered(len(writers) - 1, tensors, numbers, shape, dtype or tensors[0].dtype)
     return result
+
+
+torch.library.define("anysize::choose", "(SymBool condition, SymInt a, SymInt b) -> SymInt")
+
+
+@torch.library.register_fake("anysize::choose")  # type: ignore[untyped-decorator]
+def _choice(condition: Any, a: Any, b: Any) -> Any:
+    if isinstance(condition, bool):
+        return a if condition else b
+    return _decisions.get().choice(condition, a, b)
+
+
+def choose(condition: Any, a: Any, b: Any) -> Any:
+    """`a if condition else b` for integers, decided at run time."""
+    if isinstance(condition, bool) or not formula_of(condition).free_symbols:
+        return a if condition else b
+    return a if formula_of(a) == formula_of(b) else torch.ops.anysize.choose(condition, a, b)
 
 
 def plain_number(number: Any) -> Any:
@@ -82,6 +100,15 @@ def _translate_operation(operation: Writer) -> Callable[..., ir.Value]:
     return translate
 
 
+def _translate_choice(condition: Any, a: Any, b: Any) -> ir.Value:
+    return _number(a).where(_number(condition), _number(b)).value
+
+
+def _translate_type_as(self: Any, other: Any) -> ir.Value:
+    """PyTorch's own returns a tensor of the right type as it is, and then renames it, even if it is a weight."""
+    return _GRAPH.wrap(self).cast(other.dtype).op("Identity").value
+
+
 @contextmanager
 def lowering(decisions: Decisions) -> Iterator[dict[Any, Any]]:
     """The block in which one module is traced and translated. Gives the translations to add to PyTorch's."""
@@ -94,7 +121,11 @@ def lowering(decisions: Decisions) -> Iterator[dict[Any, Any]]:
     writers_token, decisions_token = _writers.set(writers), _decisions.set(decisions)
     try:
         table = {target: _translate_operation(operation) for target, operation in OPERATIONS.items()}
-        yield {**table, torch.ops.anysize.lowered.default: translate}
+        yield table | {
+            torch.ops.anysize.lowered.default: translate,
+            torch.ops.anysize.choose.default: _translate_choice,
+            torch.ops.aten.type_as.default: _translate_type_as,
+        }
     finally:
         _writers.reset(writers_token)
         _decisions.reset(decisions_token)

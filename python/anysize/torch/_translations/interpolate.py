@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import onnx_ir as ir
 import torch
 from torch import Tensor
 
@@ -16,7 +17,7 @@ from .._errors import ExportError
 from .._tracing.lowering import lower, plain_number
 from .pooling import adaptive_pool, per_axis
 from .taps import column, gather, weighted_sum
-from .terms import DOUBLE, FLOAT, INT64, Term
+from .terms import DOUBLE, FLOAT, INT32, INT64, Term
 
 _FILTERS = {
     "nearest": "nearest",
@@ -58,19 +59,19 @@ class Span:
     after: Term
     scale: Term | None
 
-    def step(self, align_corners: bool) -> Term:
-        """The distance between samples, in float32 as in PyTorch."""
+    def step(self, align_corners: bool, dtype: ir.DataType = FLOAT) -> Term:
+        """The distance between samples, by default in float32 as in PyTorch."""
         if align_corners:
-            return (self.before - 1).cast(FLOAT).where(~self.after.equals(1), 0) / (self.after - 1).max(1).cast(FLOAT)
+            return (self.before - 1).cast(dtype).where(~self.after.equals(1), 0) / (self.after - 1).max(1).cast(dtype)
         if self.scale is None:
-            return self.before.cast(FLOAT) / self.after.cast(FLOAT)
-        return (self.scale.graph.constant(1.0) / self.scale).cast(FLOAT)
+            return self.before.cast(dtype) / self.after.cast(dtype)
+        return (self.scale.graph.constant(1.0) / self.scale).cast(dtype)
 
     def pixels(self) -> Term:
         return self.after.range().cast(FLOAT)
 
     def positions(self, step: Term, align_corners: bool) -> Term:
-        return column(self.pixels() * step if align_corners else (self.pixels() + 0.5) * step - 0.5)
+        return column(self.pixels() * step if align_corners else (self.pixels().cast(step.dtype) + 0.5) * step - 0.5)
 
     def resize_scale(self) -> Term:
         """The float32 nearest to the scale that gives PyTorch's length, whether multiplied in float32 or in double."""
@@ -141,8 +142,10 @@ class Interpolation:
                 scales = x.graph.vector([1, 1, *self.scales], FLOAT)
                 return x.op("Resize", None, scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
             return self._gather_nearest(x, spans)
-        if not x.dtype.is_floating_point():  # uint8 pictures
-            return self._write(x.cast(FLOAT), spans).op("Round").max(0).min(255)
+        if not x.dtype.is_floating_point():
+            for span in reversed(spans):
+                x = _in_fixed_point(x, span.axis, *self._exact_taps(span))
+            return x
         if self.antialias and self.align_corners:
             return self._gather_antialiased(x, spans)
         if self.filter == "cubic" and not self.antialias and any(map(_may_keep_length, self.scales)):
@@ -186,18 +189,47 @@ class Interpolation:
             x = weighted_sum(x, span.axis, taps.cast(INT64), _cubic((taps - positions).op("Abs"), -0.75))
         return x
 
+    def _antialiased_taps(self, span: Span, step: Term) -> tuple[Term, Term]:
+        """The pixels that each output pixel reads, and their weights."""
+        centres, stretch = span.positions(step, align_corners=False), step.max(1)
+        reach = stretch * (2 if self.filter == "cubic" else 1)
+        taps = (centres - reach).op("Ceil") + (reach.whole("Ceil") * 2 + 1).range().cast(step.dtype)
+        distance = (taps - centres).op("Abs") / stretch
+        weights = _cubic(distance, -0.5) if self.filter == "cubic" else (distance * -1 + 1).max(0)
+        weights = weights.where(~(taps < 0) & (taps < span.before), 0)
+        return taps.cast(INT64), weights / weights.op("ReduceSum", [1])
+
     def _gather_antialiased(self, x: Term, spans: list[Span]) -> Term:
         # PyTorch takes the step of aligned corners but samples at half pixels, which no mode of Resize does.
         for span in spans:
             step = span.step(align_corners=True).where(~span.after.equals(span.before), 1)
-            centres, stretch = span.positions(step, align_corners=False), step.max(1)
-            reach = stretch * (2 if self.filter == "cubic" else 1)
-            taps = (centres - reach).op("Ceil") + (reach.whole("Ceil") * 2 + 1).range().cast(FLOAT)
-            distance = (taps - centres).op("Abs") / stretch
-            weights = _cubic(distance, -0.5) if self.filter == "cubic" else (distance * -1 + 1).max(0)
-            weights = weights.where(~(taps < 0) & (taps < span.before), 0)
-            x = weighted_sum(x, span.axis, taps.cast(INT64), weights / weights.op("ReduceSum", [1]))
+            x = weighted_sum(x, span.axis, *self._antialiased_taps(span, step))
         return x
+
+    def _exact_taps(self, span: Span) -> tuple[Term, Term]:
+        """Pixels and weights in double, as PyTorch has them for uint8. No pixel is in a row twice."""
+        step = span.step(self.align_corners, DOUBLE).where(~span.after.equals(span.before), 1)
+        if self.antialias:
+            return self._antialiased_taps(span, step)
+        positions = span.positions(step, self.align_corners)
+        offsets = [-1, 0, 1, 2] if self.filter == "cubic" else [0, 1]
+        taps = positions.op("Floor") + step.graph.constant(offsets, DOUBLE)
+        distance = (taps - positions).op("Abs")
+        weights = _cubic(distance, -0.75) if self.filter == "cubic" else distance * -1 + 1
+        # The weight of a tap beyond the border goes to the pixel on it.
+        read = taps.max(0).min(span.before - 1)
+        shares = taps.op("Unsqueeze", [2]).equals(read.op("Unsqueeze", [1])).cast(DOUBLE) * weights.op("Unsqueeze", [1])
+        return taps.cast(INT64), shares.op("ReduceSum", [2], keepdims=0)
+
+
+def _in_fixed_point(x: Term, axis: int, taps: Term, weights: Term) -> Term:
+    """Resamples one axis of a uint8 picture as PyTorch does: with int16 weights that have as many bits as fit."""
+    units = x.graph.constant([2.0**bits for bits in range(1, 23)], DOUBLE)
+    fits = weights.op("ReduceMax", keepdims=0) * units + 0.5 < 2.0**15
+    unit = units.where(fits, 2).op("ReduceMax", keepdims=0)
+    whole = (weights.op("Abs") * unit + 0.5).op("Floor") * weights.op("Sign")
+    sums = weighted_sum(x.cast(INT32), axis, taps, whole) + (unit / 2).cast(INT32)
+    return sums.max(0).op("Div", unit.cast(INT32)).min(255).cast(x.dtype)
 
 
 def interpolate(input: Tensor, *args: Any, **kwargs: Any) -> Any:

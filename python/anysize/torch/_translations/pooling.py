@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from torch import Tensor
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from .._tracing.habits import is_symbolic
+from .._internals import statically_known_true
 from .._tracing.lowering import lower
+from .._tracing.sizes import is_symbolic
 from .taps import column, gather, weighted_sum
 from .terms import FLOAT, Term
 

@@ -4,8 +4,7 @@ PyTorch cannot trace a quantized tensor. Here a float tensor with the same value
 codes, scale and zero point are kept on the side. Every operator that reads one is done in float and quantized again.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,13 +14,11 @@ import onnx_ir as ir
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .._errors import ExportError
+from .._internals import is_fake, operator_name, parameter_names, tree_leaves, tree_map_only, untraced
 from .._tracing.lowering import lower
 from .interpolate import Interpolation, Span
 from .taps import weighted_sum
@@ -34,17 +31,11 @@ def holds_packed_weights(module: torch.nn.Module) -> bool:
     return any(".quantized." in kind.__module__ for part in module.modules() for kind in type(part).__mro__)
 
 
-@contextmanager
-def _untraced() -> Iterator[None]:
-    with _disable_current_modes(), torch._C.DisableTorchFunction():
-        yield
-
-
 def _number(value: Any) -> Any:
     """A scale or a zero point, which modules keep in tensors."""
-    if isinstance(value, FakeTensor):
+    if is_fake(value):
         raise ExportError("a quantization scale or zero point is computed while the module runs; it must be a constant")
-    with _untraced():
+    with untraced():
         return value.item() if isinstance(value, Tensor) else value
 
 
@@ -67,7 +58,7 @@ class _Grid:
 
 
 def _weights(packed: Any, like: Tensor) -> tuple[Tensor, Tensor | None]:
-    with _untraced():
+    with untraced():
         weight, bias = packed.unpack()
         attributes = {}
         if weight.qscheme() in (torch.per_tensor_affine, torch.per_tensor_symmetric):
@@ -86,7 +77,7 @@ def _weights(packed: Any, like: Tensor) -> tuple[Tensor, Tensor | None]:
 
 
 def _convolution(x: Tensor, packed: Any) -> Tensor:
-    with _untraced():
+    with untraced():
         stride, padding, dilation, extra = packed.stride(), packed.padding(), packed.dilation(), packed.output_padding()
         is_transposed, groups = packed.transpose(), packed.groups()
     weight, bias = _weights(packed, x)
@@ -181,9 +172,7 @@ class Quantization(TorchFunctionMode):
         plain = name if name in _OPERATORS else name.removesuffix("_relu")
         if plain not in _OPERATORS:
             raise ExportError(f"torch.ops.quantized.{name} cannot be exported: keep that layer in float")
-        order = [
-            argument.name for argument in next(iter(getattr(torch.ops.quantized, name)._schemas.values())).arguments
-        ]
+        order = parameter_names(getattr(torch.ops.quantized, name))
         *operands, scale, zero_point = [*args, *(kwargs[key] for key in order if key in kwargs)]
         dtype = self._quantized[tree_leaves(operands)[0]][1].dtype
         result = _OPERATORS[plain](*operands)
@@ -217,10 +206,10 @@ class Quantization(TorchFunctionMode):
             return func(*args, **kwargs)
         if func is torch.quantize_per_tensor:
             return self._quantize(*args, **kwargs)
-        if func in (Tensor.item, Tensor.__float__, Tensor.__int__) and not isinstance(args[0], FakeTensor):
-            with _untraced():
+        if func in (Tensor.item, Tensor.__float__, Tensor.__int__) and not is_fake(args[0]):
+            with untraced():
                 return func(*args)
-        namespace, _, name = getattr(func, "_qualified_op_name", "").partition("::")
+        namespace, name = operator_name(func)
         if namespace == "quantized" and name == "relu6":  # the one that keeps the grid of its input
             func = F.relu6
         elif namespace == "quantized":

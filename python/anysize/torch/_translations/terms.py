@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx_ir as ir
 
-BOOL, INT64, FLOAT, DOUBLE = ir.DataType.BOOL, ir.DataType.INT64, ir.DataType.FLOAT, ir.DataType.DOUBLE
+BOOL, INT32, INT64 = ir.DataType.BOOL, ir.DataType.INT32, ir.DataType.INT64
+FLOAT, DOUBLE = ir.DataType.FLOAT, ir.DataType.DOUBLE
 
 Emitter = Callable[[str, Sequence[ir.Value | None], Mapping[str, Any]], Sequence[ir.Value]]
 Operand: TypeAlias = "Term | float"

@@ -10,10 +10,10 @@ import onnx_ir as ir
 import torch
 from onnx_ir.passes import common as passes
 from onnxscript import optimizer
-from torch.fx.experimental import _config as shape_config
 
 from .._axes import Axis, DynamicAxes, named_axes
 from .._errors import ExportError, source_in
+from .._internals import remembering_translations, stop_guessing_sizes
 from .._tracing.lowering import OPSET
 from .terms import INT64, Graph
 
@@ -22,14 +22,14 @@ def translate(program: torch.export.ExportedProgram, translations: dict[Any, Any
     decompose = program.run_decompositions
 
     def decompose_without_guessing(*args: Any, **kwargs: Any) -> Any:
-        # The exporter has just switched this on, and will restore it. It would answer questions on sizes by guessing.
-        shape_config.backed_size_oblivious = False
+        stop_guessing_sizes()
         return decompose(*args, **kwargs)
 
     program.run_decompositions = decompose_without_guessing
-    translated = torch.onnx.export(
-        program, custom_translation_table=translations, opset_version=OPSET.version, optimize=False, verbose=False
-    )
+    with remembering_translations():
+        translated = torch.onnx.export(
+            program, custom_translation_table=translations, opset_version=OPSET.version, optimize=False, verbose=False
+        )
     assert translated is not None
     model: ir.Model = translated.model
     passes.InlinePass()(model)

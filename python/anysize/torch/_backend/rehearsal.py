@@ -1,0 +1,96 @@
+"""Runs some nodes on copies of their inputs, to see what they do besides computing: an engine only computes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.fx import Node
+
+from .._internals import tree_map_only, write_count
+from .._tracing.history import tensors_in
+from .nodes import Values, evaluate, inputs_of
+
+
+class Unsuitable(Exception):
+    """Some nodes cannot run on anysize together. `nodes` are those to blame, if they are known."""
+
+    def __init__(self, reason: str, nodes: Sequence[Node] = ()) -> None:
+        super().__init__(reason)
+        self.nodes = list(nodes)
+
+
+def memory_of(value: object) -> list[int]:
+    return [tensor.untyped_storage().data_ptr() for tensor in tensors_in(value) if tensor.numel()]
+
+
+def _random_state(gpus: Sequence[int]) -> Tensor:
+    return torch.cat([torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)])
+
+
+def _writes(value: object) -> int:
+    return sum(map(write_count, tensors_in(value)))
+
+
+def _differ(a: Tensor, b: Tensor) -> bool:
+    return not (torch.equal(a, b) or a.allclose(b, 0, 0, equal_nan=True))
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    nodes: Sequence[Node]
+    values: Values
+    writers: set[Node]  # the nodes that work in place
+    written: list[Node]  # the inputs that the nodes write to
+
+    @staticmethod
+    def of(nodes: Sequence[Node], inputs: Values) -> "Rehearsal":
+        gpus = sorted({tensor.get_device() for tensor in tensors_in(list(inputs.values())) if tensor.is_cuda})
+        values = {node: tree_map_only(Tensor, _copy, value) for node, value in inputs.items()}
+        counts = {node: _writes(value) for node, value in values.items()}
+        random, writers = [], set()
+        with torch.random.fork_rng(gpus):
+            for node in nodes:
+                state = _random_state(gpus)
+                operands = [values[other] for other in node.all_input_nodes]
+                writes = _writes(operands)
+                values[node] = evaluate(node, values)
+                if _writes(operands) > writes:
+                    writers.add(node)
+                if not torch.equal(state, _random_state(gpus)):
+                    random.append(node)
+        if random:
+            raise Unsuitable("it draws random numbers", random)
+        written = [  # batch norm updates its statistics without counting the write
+            node
+            for node, value in inputs.items()
+            if _writes(values[node]) > counts[node] or any(map(_differ, tensors_in(values[node]), tensors_in(value)))
+        ]
+        return Rehearsal(nodes, values, writers, written)
+
+    def outputs_and_views(self) -> tuple[list[Node], dict[Node, Node | None]]:
+        """The results that an engine can return, and those that share memory with one of them or with an input.
+
+        The second kind are made in PyTorch afterwards, so that a later write to one shows in the other. One that was
+        computed in place comes with the node whose tensor it is.
+        """
+        inside = set(self.nodes)
+        needed = {node for node in self.nodes if not inside.issuperset(node.users)} | set(inputs_of(self.nodes))
+        views: dict[Node, Node | None] = {}
+        for node in reversed(self.nodes):
+            if node not in needed or (base := self._base_of(node)) is None:
+                continue
+            others = memory_of([self.values[other] for other in needed - {node}])
+            if set(memory_of(self.values[node])).intersection(others):
+                views[node] = base if node in self.writers else None
+                needed = needed - {node} | set([base] if node in self.writers else node.all_input_nodes)
+        return [node for node in self.nodes if node in needed], dict(reversed(views.items()))
+
+    def _base_of(self, node: Node) -> Node | None:
+        """The argument whose memory a node's result shares, if there is one."""
+        memory = set(memory_of(self.values[node]))
+        return next((other for other in node.all_input_nodes if memory & set(memory_of(self.values[other]))), None)
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    return tensor.detach().clone()

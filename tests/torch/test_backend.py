@@ -1,0 +1,182 @@
+"""`torch.compile(module, backend="anysize")` runs any model, and says what it leaves to PyTorch."""
+
+import copy
+import tomllib
+import warnings
+from importlib.metadata import entry_points
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import anysize
+from tests.support.data import ROOT
+from tests.torch.exporting import picture
+
+
+class Engines:
+    """Counts the engines that are built from graphs, and their runs."""
+
+    def __init__(self, monkeypatch):
+        self.used, self.runs = set(), 0
+        run = anysize.Engine.run
+
+        def counted(engine, *args, **kwargs):
+            self.used.add(engine)
+            self.runs += 1
+            return run(engine, *args, **kwargs)
+
+        monkeypatch.setattr(anysize.Engine, "run", counted)
+
+
+@pytest.fixture(autouse=True)
+def engines(monkeypatch):
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("error", anysize.torch.FallbackWarning)
+        yield Engines(monkeypatch)
+
+
+def compiled(module, dynamic=None, **options):
+    return torch.compile(module, backend="anysize", dynamic=dynamic, options={"threads": 1, **options})
+
+
+def check(fast, module, *inputs):
+    torch.testing.assert_close(fast(*inputs), module(*inputs), rtol=1e-4, atol=1e-5)
+
+
+def test_the_wheel_and_the_build_tree_name_the_same_entry_point():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]["torch_dynamo_backends"]
+    assert declared == {"anysize": entry_points(group="torch_dynamo_backends")["anysize"].value}
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(3, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.ReLU(inplace=True))
+
+    def forward(self, x):
+        y = F.interpolate(self.layers(x), size=x.shape[2:], mode="bilinear")
+        return {"map": y, "rows": x.shape[2] // 2}
+
+
+def test_a_new_size_compiles_nothing_even_after_a_square_one(engines):
+    module = Net().eval()
+    fast = compiled(module, dynamic=True)
+    with torch.inference_mode():
+        check(fast, module, picture(2, 3, 16, 16))
+        runs = engines.runs
+        with torch.compiler.set_stance("fail_on_recompile"):
+            for shape in (2, 3, 31, 12), (5, 3, 8, 45):
+                check(fast, module, picture(*shape))
+    assert (len(engines.used), engines.runs) == (1, runs + 2)
+
+
+def test_graph_breaks(engines):
+    def forward(x):
+        height = x.shape[2]
+        y = F.max_pool2d(x, 2)
+        y = y.sin() if y.mean() > 0 else y.cos()
+        return F.interpolate(y, size=(height, 7))
+
+    fast = compiled(forward, dynamic=True)
+    for x in picture(8, 10), picture(13, 6), -picture(9, 14):
+        check(fast, forward, x)
+    assert len(engines.used) == 3 + 1  # up to the test, each of its ways, and the rest
+
+
+@torch.library.custom_op("anysize_tests::reverse", mutates_args=())
+def reverse(x: torch.Tensor) -> torch.Tensor:
+    return x.flip(-1)
+
+
+reverse.register_fake(torch.empty_like)
+
+
+def test_what_anysize_lacks_stays_in_pytorch_and_is_named(engines):
+    def forward(x):
+        y = reverse(x.exp()) + 1
+        values = torch.linalg.eigvalsh(y)
+        return values * 2 + torch.rand_like(values)
+
+    fast = compiled(forward)
+    with pytest.warns(anysize.torch.FallbackWarning) as caught:
+        fast(picture(5, 5))
+    (message,) = [str(warning.message) for warning in caught if warning.category is anysize.torch.FallbackWarning]
+    assert message.startswith("3 of")
+    for line in "y = reverse(", "values = torch.linalg.eigvalsh(y)", "draws random numbers", "test_backend.py:":
+        assert line in message
+    runs = engines.runs
+    torch.manual_seed(1)
+    got = fast(picture(5, 5))
+    torch.manual_seed(1)
+    torch.testing.assert_close(got, forward(picture(5, 5)))
+    assert engines.runs == runs + 4
+
+
+def test_gradients_are_left_to_pytorch(engines):
+    module = nn.Conv2d(3, 1, 1)
+    with torch.enable_grad(), pytest.warns(anysize.torch.FallbackWarning, match="no gradients.*torch.no_grad"):
+        compiled(module)(picture(4, 4)).sum().backward()
+    assert module.bias.grad == 16 and not engines.used
+
+
+def test_new_weights_are_noticed():
+    module = nn.Conv2d(3, 64, 3)
+    twin = copy.deepcopy(module)
+    twin.weight.neg_()
+    fast, x = compiled(module, verify=False), picture(6, 6)
+    check(compiled(twin, verify=False), twin, x)
+    for change in lambda: None, lambda: module.weight[5, 1].add_(1), lambda: module.weight.data.mul_(2):
+        change()
+        check(fast, module, x)
+        check(fast, module, x)
+
+
+def test_a_float_that_changes_becomes_an_input(engines):
+    def forward(x, gain):
+        return x * gain
+
+    fast = compiled(forward, dynamic=True, verify=False)
+    for gain in 0.5, 1.5, 2.5, 3.5:
+        check(fast, forward, picture(4, 6), gain)
+    assert len(engines.used) == 2
+
+
+def test_weights_that_change_at_every_call_are_left_to_pytorch(engines):
+    module = nn.Conv2d(3, 1, 1)
+    fast = compiled(module, verify=False)
+    with pytest.warns(anysize.torch.FallbackWarning, match="change at every call"):
+        for _ in range(5):
+            module.bias += 1
+            check(fast, module, picture(4, 6))
+    assert len(engines.used) == 3
+
+
+def test_writes_views_and_strides_are_as_in_pytorch(engines):
+    def forward(x):
+        y = x.mul_(2).sin()
+        return x[0], y, y[0, 1], y.cos().permute(0, 2, 3, 1)
+
+    x, same = picture(4, 6), picture(4, 6)
+    got, want = compiled(forward)(x), forward(same)
+    torch.testing.assert_close((x, got), (same, want), check_stride=True)
+    x.zero_(), got[1].zero_()
+    assert not got[0].any() and not got[2].any() and engines.used
+
+
+def test_a_norm_in_training_mode_keeps_its_statistics():
+    module = nn.BatchNorm2d(3)
+    twin = copy.deepcopy(module)
+    fast = compiled(module)
+    with warnings.catch_warnings(action="ignore"):
+        for x in picture(4, 6), picture(4, 6) * 3:
+            check(fast, twin, x)
+    torch.testing.assert_close(module.state_dict(), twin.state_dict())
+
+
+def test_a_bad_option_is_an_error():
+    with pytest.raises(Exception, match="thread_count"):
+        compiled(nn.ReLU(), thread_count=2)(picture(4, 4))
