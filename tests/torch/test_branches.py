@@ -46,6 +46,14 @@ def shrunk_if_large(x):
     return F.interpolate(x, scale_factor=16 / max(x.shape[2:]), mode="bilinear")
 
 
+def padded_by_a_list(x):
+    amounts = [0] * 4
+    for axis in range(2):
+        if x.shape[-axis - 1] % 2:
+            amounts[2 * axis + 1] = 1
+    return F.pad(x, amounts, "replicate")
+
+
 def resized_if_different(x):
     y = F.interpolate(F.max_pool2d(x, 2), scale_factor=2)
     if y.shape[2:] != x.shape[2:]:
@@ -54,7 +62,9 @@ def resized_if_different(x):
 
 
 @pytest.mark.parametrize("example", [(16, 16), (21, 13)])
-@pytest.mark.parametrize("function", [unused, numbers, padded_if_needed, shrunk_if_large, resized_if_different])
+@pytest.mark.parametrize(
+    "function", [unused, numbers, padded_if_needed, padded_by_a_list, shrunk_if_large, resized_if_different]
+)
 def test_both_ways_are_kept(function, example):
     exported = Exported(function, picture(*example))
     for size in (16, 16), (21, 13), (8, 30), (9, 12), (40, 24):

@@ -135,11 +135,13 @@ def test_ffts_over_several_axes():
         exported.check(picture(*shape))
 
 
-def test_a_view_that_needs_a_copy_once_attention_is_taken_apart():
+def test_views_keep_their_lengths_and_may_need_a_copy():
     def forward(x):
         heads = x.flatten(2).transpose(1, 2).contiguous().unflatten(2, (2, 2)).transpose(1, 2)
         mixed = F.scaled_dot_product_attention(heads, heads, heads)
-        return mixed.transpose(1, 2).contiguous().view(-1, 4), mixed.transpose(1, 2).view(x.shape[0], -1, 4)
+        # PyTorch resizes in the layout that it is given, and the trace does not.
+        resized = F.interpolate(x.contiguous(memory_format=torch.channels_last), scale_factor=2)
+        return mixed.transpose(1, 2).view(x.shape[0], -1, 4), resized.permute(0, 2, 3, 1).view(-1, 4)
 
     Exported(forward, picture(1, 4, 4, 6)).check(picture(2, 4, 5, 3))
 
@@ -176,7 +178,7 @@ def test_torchvisions_resize_takes_any_picture(resize, make):
 
 
 def test_a_volumes_depth_is_free():
-    Exported(nn.Conv3d(1, 2, 3, padding=1), picture(1, 1, 8, 6, 6)).check(picture(2, 1, 5, 7, 9))
+    Exported(nn.Conv3d(1, 2, 3, padding=1, bias=False), picture(1, 1, 8, 6, 6)).check(picture(2, 1, 5, 7, 9))
 
 
 def test_the_channels_of_a_videos_frames_are_not_a_depth():

@@ -165,7 +165,7 @@ class Piece:
                 exported = Export(module, tuple(x.clone() for x in tensors), axes, list(axes), None, progress)
                 device = settings.device or str(tensors[0].device)
                 return exported.load(settings.verify, device, **settings.options), exported
-        except anysize.Error as error:
+        except Exception as error:  # whatever the cause, PyTorch can still run these nodes
             self._wasted = _MOST_WASTED
             raise Unsuitable(str(error).removeprefix("the module cannot be exported: ")) from error
 

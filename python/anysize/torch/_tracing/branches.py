@@ -51,8 +51,10 @@ class Branches:
     def give_up_some(self) -> bool:
         """After a trace has failed, makes the next decide the branches that may be to blame. False if none are."""
         forced = {fork.site for fork in self._forks if example_of(fork.condition)}
-        self._decided |= forced or (set(SITES) if self._merged else set())
-        return bool(forced or self._merged)
+        suspects = forced or (set(SITES) if self._merged else set())
+        is_news = not suspects <= self._decided
+        self._decided |= suspects
+        return is_news
 
     @contextmanager
     def merging(self, decisions: Decisions, history: History) -> Iterator[None]:
@@ -98,6 +100,7 @@ class Branches:
             result = speculation.value(site.node)
         else:
             speculation.run([site.node])
+            speculation.commit()
             result = speculation.assigned
         if condition is not None:
             self._merged.add(site)

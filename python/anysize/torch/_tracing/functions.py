@@ -81,6 +81,11 @@ def _conv_transpose(
     return pad(convolve(input, weight, bias, stride, padding, most, groups, dilation), crops)
 
 
+def _conv3d(input: Tensor, weight: Tensor, bias: Any = None, *args: Any, **kwargs: Any) -> Tensor:
+    """PyTorch's translation makes up a bias of the wrong shape where there is none."""
+    return F.conv3d(input, weight, weight.new_zeros(weight.shape[0]) if bias is None else bias, *args, **kwargs)
+
+
 def _topk(input: Tensor, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     if not is_symbolic(k):
         return NotImplemented
@@ -109,6 +114,7 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     F.interpolate: interpolate,
     **dict.fromkeys([F.pad, native_pad], pad),
     **dict.fromkeys([torch.topk, Tensor.topk], _topk),
+    F.conv3d: _conv3d,
     F.affine_grid: _affine_grid,
     torch.linspace: _linspace,
     torch.lstm: partial(recurrent, "LSTM"),

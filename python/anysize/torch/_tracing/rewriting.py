@@ -83,6 +83,14 @@ def _only_assigns(statement: ast.stmt) -> bool:
     return isinstance(statement, (ast.Assign, ast.AugAssign, ast.Pass))
 
 
+def _assigned_names(statement: ast.stmt) -> set[str]:
+    """Without the variables of comprehensions, which are not the function's."""
+    if isinstance(statement, ast.If):
+        return {name for inner in statement.body + statement.orelse for name in _assigned_names(inner)}
+    targets = [statement.target] if isinstance(statement, ast.AugAssign) else getattr(statement, "targets", [])
+    return {name for target in targets for name in _names(target, ast.Store)}
+
+
 def _is_new_list(node: ast.expr) -> bool:
     return isinstance(node, ast.List) or (isinstance(node, ast.Call) and ast.unparse(node.func) == "list")
 
@@ -203,7 +211,7 @@ class _Rewriter(ast.NodeTransformer):
     @staticmethod
     def _assignments(node: ast.stmt, call: ast.expr) -> ast.stmt:
         copies: list[ast.stmt] = [ast.Pass()]
-        for name in sorted(_names(node, ast.Store) - {_ASSIGNED}):
+        for name in sorted(_assigned_names(node)):
             key, assigned = ast.Constant(name), _first(_name(_ASSIGNED))
             assignment = ast.Assign([_name(name, ast.Store)], ast.Subscript(assigned, key, ast.Load()))
             copies.append(ast.If(ast.Compare(key, [ast.In()], [assigned]), [assignment], []))

@@ -86,6 +86,15 @@ class Speculation:
         """Assignments go to a map of their own in front of `scope`."""
         self._scope, self._merger, self._last_reads = scope.new_child(), merger, last_reads
         self.assigned = self._scope.maps[0]
+        self._rebound: set[str] = set()
+        self._edited: dict[str, list[Any]] = {}  # the lists whose items are assigned; `assigned` has their copies
+
+    def commit(self) -> None:
+        """Writes the edited lists."""
+        if self._rebound & self._edited.keys() or len(set(map(id, self._edited.values()))) < len(self._edited):
+            raise Unmergeable
+        for name, items in self._edited.items():
+            items[:] = self.assigned.pop(name)
 
     def test(self, node: ast.expr) -> Condition:
         match node:
@@ -158,24 +167,31 @@ class Speculation:
             self.run(then if condition else otherwise)
             return
         ways = [Speculation(self._scope, self._merger, self._last_reads) for _ in range(2)]
-        ways[0].run(then)
-        ways[1].run(otherwise)
+        for way, statements in zip(ways, (then, otherwise), strict=True):
+            way._rebound, way._edited = self._rebound, self._edited
+            way.run(statements)
         merged = {}
         for name in {**ways[0].assigned, **ways[1].assigned}:
             # A name that one way leaves unbound cannot be read after that way.
             values = [way._scope[name] for way in ways if name in way._scope]
-            is_needed = len(values) == 2 and self._last_reads.get(name, end) > end
+            is_needed = len(values) == 2 and (name in self._edited or self._last_reads.get(name, end) > end)
             merged[name] = self._merger.merge(condition, *values) if is_needed else values[0]
         self.assigned.update(merged)
 
     def _assign(self, target: ast.expr, value: Any) -> None:
-        if isinstance(target, ast.Name):
-            self.assigned[target.id] = value
-        elif isinstance(target, (ast.Tuple, ast.List)) and isinstance(value, (tuple, list)):
-            for part, item in zip(target.elts, value, strict=True):
-                self._assign(part, item)
-        else:
-            raise Unmergeable
+        match target:
+            case ast.Name(name):
+                self.assigned[name] = value
+                self._rebound.add(name)
+            case ast.Subscript(ast.Name(name), index) if type(self._scope[name]) is list:
+                self._edited.setdefault(name, self._scope[name])
+                self.assigned[name] = list(self._scope[name])
+                self.assigned[name][self.value(index)] = value
+            case ast.Tuple(parts) | ast.List(parts) if isinstance(value, (tuple, list)):
+                for part, item in zip(parts, value, strict=True):
+                    self._assign(part, item)
+            case _:
+                raise Unmergeable
 
     def _values(self, nodes: Iterable[ast.expr]) -> Iterator[Any]:
         for node in nodes:

@@ -61,7 +61,6 @@ class _Flat(torch.nn.Module):
         # What the module assigns to itself is undone here, before PyTorch takes it for state that the file must keep.
         with (
             restored(self),
-            own_weight_tables(self),
             self._sight,
             self._branches.merging(self._decisions, history),
             StandIns(history),
