@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import SymInt, Tensor
 from torch.fx.traceback import preserve_node_meta, set_stack_trace
 from torch.overrides import TorchFunctionMode
 
@@ -81,9 +81,11 @@ def _conv_transpose(
     return pad(convolve(input, weight, bias, stride, padding, most, groups, dilation), crops)
 
 
-def _conv3d(input: Tensor, weight: Tensor, bias: Any = None, *args: Any, **kwargs: Any) -> Tensor:
-    """PyTorch's translation makes up a bias of the wrong shape where there is none."""
-    return F.conv3d(input, weight, weight.new_zeros(weight.shape[0]) if bias is None else bias, *args, **kwargs)
+def _convolution(convolve: Any, input: Tensor, weight: Tensor, bias: Any = None, *args: Any, **kwargs: Any) -> Any:
+    if bias is None and weight.ndim == 5:  # PyTorch's translation would make up one of the wrong shape
+        bias = weight.new_zeros(weight.shape[0])
+    args, kwargs = tree_map_only(SymInt, int, (args, kwargs))  # groups, strides and pads are attributes in ONNX
+    return convolve(input, weight, bias, *args, **kwargs)
 
 
 def _topk(input: Tensor, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
@@ -114,7 +116,7 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     F.interpolate: interpolate,
     **dict.fromkeys([F.pad, native_pad], pad),
     **dict.fromkeys([torch.topk, Tensor.topk], _topk),
-    F.conv3d: _conv3d,
+    **{convolve: partial(_convolution, convolve) for convolve in (F.conv1d, F.conv2d, F.conv3d)},
     F.affine_grid: _affine_grid,
     torch.linspace: _linspace,
     torch.lstm: partial(recurrent, "LSTM"),
