@@ -55,7 +55,7 @@ def test_the_wheel_and_the_build_tree_name_the_same_entry_point():
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
-        self.layers = nn.Sequential(nn.Conv2d(3, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.ReLU(inplace=True))
+        self.layers = nn.Sequential(nn.Conv2d(3, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.ReLU(inplace=True), nn.MaxPool2d(2))
 
     def forward(self, x):
         y = F.interpolate(self.layers(x), size=x.shape[2:], mode="bilinear")
@@ -66,10 +66,10 @@ def test_a_new_size_compiles_nothing_even_after_a_square_one(engines):
     module = Net().eval()
     fast = compiled(module, dynamic=True)
     with torch.inference_mode():
-        check(fast, module, picture(2, 3, 16, 16))
+        check(fast, module, picture(1, 3, 16, 16))
         runs = engines.runs
         with torch.compiler.set_stance("fail_on_recompile"):
-            for shape in (2, 3, 31, 12), (5, 3, 8, 45):
+            for shape in (1, 3, 33, 14), (1, 3, 150, 201):
                 check(fast, module, picture(*shape))
     assert (len(engines.used), engines.runs) == (1, runs + 2)
 
@@ -84,7 +84,7 @@ def test_graph_breaks(engines):
     fast = compiled(forward, dynamic=True)
     for x in picture(8, 10), picture(13, 6), -picture(9, 14):
         check(fast, forward, x)
-    assert len(engines.used) == 3 + 1  # up to the test, each of its ways, and the rest
+    assert len(engines.used) == 3  # up to the test, and each of its ways
 
 
 @torch.library.custom_op("anysize_tests::reverse", mutates_args=())

@@ -9,6 +9,7 @@ import copy
 import dis
 import inspect
 import itertools
+import operator
 import re
 import sys
 import threading
@@ -39,6 +40,7 @@ def _unsupported(fault: object) -> str:
 
 
 try:
+    from torch import _meta_registrations
     from torch._dynamo import config as _dynamo_config
     from torch._dynamo.exc import TensorifyScalarRestartAnalysis
     from torch._dynamo.source import EphemeralSource
@@ -82,9 +84,9 @@ def viewing_by(rule: Callable[[Tensor, Any], Any]) -> Iterator[None]:
     """In this thread, `rule(tensor, shape)` makes the views of fake tensors, unless it returns NotImplemented."""
     thread, original = threading.get_ident(), _fake_rules[_VIEWS[0]]
 
-    def view(mode: Any, operator: Any, tensor: Tensor, shape: Any, *args: Any, **kwargs: Any) -> Any:
+    def view(mode: Any, function: Any, tensor: Tensor, shape: Any, *args: Any, **kwargs: Any) -> Any:
         result = rule(tensor, shape) if threading.get_ident() == thread else NotImplemented
-        return original(mode, operator, tensor, shape, *args, **kwargs) if result is NotImplemented else result
+        return original(mode, function, tensor, shape, *args, **kwargs) if result is NotImplemented else result
 
     _fake_rules.update(dict.fromkeys(_VIEWS, view))
     try:
@@ -106,8 +108,8 @@ def operator_name(function: object) -> tuple[str, str]:
     return namespace, name
 
 
-def parameter_names(operator: Any) -> list[str]:
-    return [argument.name for argument in next(iter(operator._schemas.values())).arguments]
+def parameter_names(packet: Any) -> list[str]:
+    return [argument.name for argument in next(iter(packet._schemas.values())).arguments]
 
 
 def behind_compile(module: torch.nn.Module) -> torch.nn.Module:
@@ -288,6 +290,21 @@ def is_wrapped_float(placeholder: Node) -> bool:
     is_scalar = isinstance(value := traced_value(placeholder), Tensor) and value.ndim == 0
     is_double = is_scalar and value.dtype == torch.float64 and not is_weight(placeholder)
     return is_double and all(user.target == "item" for user in placeholder.users)
+
+
+def stop_guarding_on_pools() -> None:
+    """A pool's shape rule rounds down as C does it, which asks whether each length is even. `//` gives the same."""
+    _meta_registrations.div_rtn = operator.floordiv  # type: ignore[assignment]
+
+
+_ONEDNN_THRESHOLD = 20480  # the number of values above which PyTorch gives a convolution to oneDNN
+
+
+def drop_guards_on_kernel_choice(placeholders: Iterable[Node]) -> None:
+    """Which kernel PyTorch would pick for a convolution is no reason to compile again."""
+    size = next((value for value in map(traced_value, placeholders) if isinstance(value, SymInt)), None)
+    guards = size.node.shape_env.guards if size is not None else []
+    guards[:] = [g for g in guards if not (_ONEDNN_THRESHOLD in g.expr.args and "in conv" in str(g.sloc.framework_loc))]
 
 
 _is_retracing = False

@@ -11,9 +11,18 @@ from torch.fx import GraphModule
 import anysize
 
 from .._errors import FallbackWarning
-from .._internals import keep_equal_lengths_apart, self_test, traced_value, tree_leaves
+from .._internals import (
+    drop_guards_on_kernel_choice,
+    keep_equal_lengths_apart,
+    self_test,
+    stop_guarding_on_pools,
+    traced_value,
+    tree_leaves,
+)
 from .piece import Settings
 from .schedule import Schedule
+
+stop_guarding_on_pools()  # torch.compile imports its back end before it traces
 
 
 def _check(settings: Settings) -> None:
@@ -42,7 +51,8 @@ def backend(
     self_test()
     settings = Settings.of(options or {})
     _check(settings)
-    keep_equal_lengths_apart(graph.graph.find_nodes(op="placeholder"))
+    placeholders = graph.graph.find_nodes(op="placeholder")
+    keep_equal_lengths_apart(placeholders)
     if _needs_gradients(graph):
         warnings.warn(
             "anysize computes no gradients, so this call runs in PyTorch. For inference, make it under "
@@ -51,4 +61,5 @@ def backend(
             stacklevel=1,
         )
         return graph.forward
+    drop_guards_on_kernel_choice(placeholders)
     return Schedule(graph, settings)
