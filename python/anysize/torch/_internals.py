@@ -294,7 +294,7 @@ def is_wrapped_float(placeholder: Node) -> bool:
 
 def stop_guarding_on_pools() -> None:
     """A pool's shape rule rounds down as C does it, which asks whether each length is even. `//` gives the same."""
-    _meta_registrations.div_rtn = operator.floordiv  # type: ignore[assignment]
+    _meta_registrations.div_rtn = operator.floordiv
 
 
 _ONEDNN_THRESHOLD = 20480  # the number of values above which PyTorch gives a convolution to oneDNN
