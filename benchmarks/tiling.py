@@ -4,6 +4,7 @@ With --sides it instead takes TIFF files of those sides through the command, and
 """
 
 import argparse
+import math
 import os
 import subprocess
 import sys
@@ -44,9 +45,10 @@ def picture(side: int) -> NDArray[np.float32]:
 
 
 def microseconds_per_pixel(engine: anysize.Engine, x: NDArray[np.float32], out: NDArray[np.float32]) -> float:
+    pixels: int = math.prod(x.shape[2:])
     start = time.perf_counter()
     engine.run(x, out={engine.outputs[0].name: out})
-    return 1e6 * (time.perf_counter() - start) / x[0, 0].size
+    return 1e6 * (time.perf_counter() - start) / pixels
 
 
 def compare(name: str, path: Path, threads: int) -> str:
@@ -76,7 +78,7 @@ def stream(path: Path, side: int, threads: int) -> str:
         source = Path(folder, "slide.tif")
         tiles = (tile for _ in range((-(-side // 512)) ** 2))
         tifffile.imwrite(source, tiles, shape=(side, side, 3), dtype=np.uint8, tile=(512, 512), bigtiff=True)
-        command = [BUILD / "bin/anysize", "run", path, source, "-o", Path(folder, "out"), "--tiled", "--tiff"]
+        command = [str(BUILD / "bin/anysize"), "run", str(path), str(source), "-o", folder, "--tiled", "--tiff"]
         start = time.perf_counter()
         with subprocess.Popen([*command, "--no-npz", "--threads", str(threads)], stdout=subprocess.DEVNULL) as child:
             _, status, usage = os.wait4(child.pid, 0)
