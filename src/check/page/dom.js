@@ -1,6 +1,7 @@
 // Making elements. Strings become text nodes and never markup, because the names in a model are anyone's.
 
 const byId = (id) => document.getElementById(id);
+const colour = (name) => getComputedStyle(document.body).getPropertyValue(name);
 
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {

@@ -5,6 +5,7 @@ const LABEL_HEIGHT = 36;
 const ROW_HEIGHT = 98;
 const LETTER_WIDTH = 6.7;
 const GRAPH_MARGIN = 24;
+const GROUP_ROWS = 16;
 
 class GraphView {
   constructor(nodes, values, onSelect) {
@@ -17,15 +18,18 @@ class GraphView {
     this.wires = new Map();
     for (const node of this.nodes.filter(isShown)) this.addBox(node);
     const { left, right, rows } = layOut([...this.boxes.values()], [...this.wires.values()]);
+    this.corner = [left - GRAPH_MARGIN, -GRAPH_MARGIN];
     this.size = [right - left + 2 * GRAPH_MARGIN, rows * ROW_HEIGHT + GRAPH_MARGIN];
-    const layers = [svg("g"), svg("g"), svg("g")];
+    // The browser skips a whole group that is out of view, which keeps a drag through thousands of nodes smooth.
+    const layers = [[], [], []];
+    const groupFor = (layer, { row }) => (layers[layer][Math.floor(row / GROUP_ROWS)] ??= svg("g"));
     for (const wire of this.wires.values()) {
-      layers[0].append(this.drawWire(wire));
-      layers[1].append(...this.drawLabel(wire));
+      groupFor(0, wire.from).append(this.drawWire(wire));
+      groupFor(1, wire.from).append(...this.drawLabel(wire));
     }
-    for (const box of this.boxes.values()) layers[2].append(this.drawBox(box));
-    byId("graph").replaceChildren(...layers);
-    byId("graph").setAttribute("viewBox", [left - GRAPH_MARGIN, -GRAPH_MARGIN, ...this.size].join(" "));
+    for (const box of this.boxes.values()) groupFor(2, box).append(this.drawBox(box));
+    byId("graph").replaceChildren(...layers.flat());
+    byId("graph").setAttribute("viewBox", [...this.corner, ...this.size].join(" "));
     this.zoom(1);
   }
 
@@ -91,14 +95,31 @@ class GraphView {
 
   /** Keeps what is in the middle of the view there. */
   zoom(factor) {
-    const view = byId("viewport");
-    const across = (view.scrollLeft + view.clientWidth / 2) / view.scrollWidth;
-    const down = (view.scrollTop + view.clientHeight / 2) / view.scrollHeight;
+    const middle = factor === 1 ? undefined : this.view().middle;
     this.scale = Math.max(0.05, Math.min(2, this.scale * factor));
     byId("graph").setAttribute("width", this.size[0] * this.scale);
     byId("graph").setAttribute("height", this.size[1] * this.scale);
-    if (factor === 1) return;
-    view.scrollTo(across * view.scrollWidth - view.clientWidth / 2, down * view.scrollHeight - view.clientHeight / 2);
+    if (middle) this.centreOn(middle);
+  }
+
+  /** The middle of a node's box. A place is given as fractions of the graph's width and height. */
+  placeOf(node) {
+    const { x, row } = this.boxes.get(node);
+    return [x, row * ROW_HEIGHT + BOX_HEIGHT / 2].map((at, axis) => (at - this.corner[axis]) / this.size[axis]);
+  }
+
+  /** The part of the graph that is in view: the place of its `middle`, and its `extent` in the same fractions. */
+  view() {
+    const { scrollLeft, scrollTop, clientWidth, clientHeight } = byId("viewport");
+    const whole = this.size.map((length) => length * this.scale);
+    const extent = [clientWidth, clientHeight].map((length, axis) => Math.min(1, length / whole[axis]));
+    return { middle: [scrollLeft, scrollTop].map((start, axis) => start / whole[axis] + extent[axis] / 2), extent };
+  }
+
+  centreOn(place) {
+    const view = byId("viewport");
+    const [x, y] = place.map((fraction, axis) => fraction * this.size[axis] * this.scale);
+    view.scrollTo(x - view.clientWidth / 2, y - view.clientHeight / 2);
   }
 
   /** Gives one node, or none, a class. */
@@ -110,7 +131,13 @@ class GraphView {
   }
 
   reveal(node) {
-    this.boxes.get(node)?.element.scrollIntoView({ block: "center", inline: "center" });
+    if (this.boxes.has(node)) this.centreOn(this.placeOf(node));
+  }
+
+  isInView(node) {
+    if (!this.boxes.has(node)) return false;
+    const { middle, extent } = this.view();
+    return this.placeOf(node).every((place, axis) => Math.abs(place - middle[axis]) <= extent[axis] / 2);
   }
 
   /** Writes `numbersOf(value, node)` under each formula. */

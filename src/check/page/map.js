@@ -47,7 +47,6 @@ class SizeMap {
     if (this.across === undefined) return;
     this.lengths = lengths;
     const pen = this.clear();
-    const colour = (name) => getComputedStyle(document.body).getPropertyValue(name);
     pen.fillStyle = colour("--paper");
     pen.fillRect(0, 0, MAP_CELLS * MAP_CELL, this.rows * this.cellHeight);
     pen.fillStyle = colour("--good");

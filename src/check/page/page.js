@@ -1,22 +1,40 @@
-// The page: the report on the left, the graph on the right, and the links between them. diagnose/page.cpp writes the data.
+// The page: the report on the left, the graph on the right, and the links between them. check/page.cpp writes the data.
 
 const data = JSON.parse(byId("data").textContent);
 const { report, nodes, values } = data;
 const findings = [...report.errors, ...report.warnings];
 const sizes = new Sizes(data);
 const graph = new GraphView(nodes, values, select);
+const overview = new Overview(graph, goTo);
 const map = new SizeMap(sizes, trySize);
 const byLabel = Map.groupBy(nodes, (node) => node.label);
 const fields = [];
+const canFail = new Set(data.rules.map((rule) => nodes[rule.node]));
+/** The node that is selected, and the one that fails at the size tried. */
+const marked = { selected: undefined, failing: undefined };
 
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const sourceOf = ({ source }) => (source ? ` (from ${source})` : "");
 const linkTo = (node) => link(node.label, () => goTo(node));
 const linkToLabel = (label) => (byLabel.has(label) ? linkTo(byLabel.get(label)[0]) : label);
 
+function mark(name, node) {
+  marked[name] = node;
+  graph.mark(name, node);
+  overview.mark(name, node);
+}
+
 function drawGraph() {
-  graph.draw((node) => !node.is_known || node.findings.length > 0 || byId("show-all").checked);
+  graph.draw((node) => !node.is_known || node.findings.length > 0 || canFail.has(node) || byId("show-all").checked);
+  overview.draw();
+  mark("selected", marked.selected);
   showTrial();
+}
+
+function redrawGraph() {
+  const followsSelection = graph.isInView(marked.selected);
+  drawGraph();
+  if (followsSelection) graph.reveal(marked.selected);
 }
 
 function goTo(node) {
@@ -26,12 +44,25 @@ function goTo(node) {
   }
   select(node);
   graph.reveal(node);
+  document.querySelector("main").scrollIntoView({ block: "nearest" });
+}
+
+/** A size that fails gives an error with no node, so the failing node stands for it. */
+function openAtFirstFinding() {
+  history.scrollRestoration = "manual";
+  const nodeOf = (finding) => byLabel.get(finding?.node)?.[0];
+  const node = nodeOf(findings[0]) ?? marked.failing;
+  if (node) return goTo(node);
+  graph.reveal(findings.map(nodeOf).find(Boolean) ?? nodes[0]);
+  findings[0]?.element.scrollIntoView({ block: "nearest" });
 }
 
 function select(node) {
-  graph.mark("selected", node);
+  mark("selected", node);
   for (const finding of findings) finding.element.classList.toggle("selected", node.findings.includes(finding));
-  node.findings[0]?.element.scrollIntoView({ block: "nearest" });
+  // In a narrow window the report lies above the graph, and scrolling to it would take the node out of view.
+  const isReportBeside = getComputedStyle(document.body).display === "flex";
+  if (isReportBeside) node.findings[0]?.element.scrollIntoView({ block: "nearest" });
   const lines = (kind, list) =>
     list.map((index) => {
       const { name, dtype, formula, elements } = values[index];
@@ -127,7 +158,7 @@ function showTrial() {
   // Formulas after a broken rule take it for granted, so their numbers would mean nothing.
   const reached = new Set(stray ? [] : nodes.slice(0, rule?.node));
   graph.showNumbers((value, node) => (reached.has(node) ? numbersOf(value) : ""));
-  graph.mark("failing", nodes[rule?.node]);
+  mark("failing", nodes[rule?.node]);
   if (stray) {
     const message = `${stray.name} must be a whole number from ${stray.min} to ${stray.max}.`;
     return byId("verdict").replaceChildren(html("p", { class: "error" }, message));
@@ -165,7 +196,8 @@ showRules();
 addFields();
 addSearch();
 drawGraph();
-graph.reveal(nodes[0]);
-byId("show-all").addEventListener("change", drawGraph);
+openAtFirstFinding();
+byId("show-all").addEventListener("change", redrawGraph);
+byId("to-report").addEventListener("click", () => scrollTo(0, 0));
 byId("zoom-in").addEventListener("click", () => graph.zoom(1.4));
 byId("zoom-out").addEventListener("click", () => graph.zoom(1 / 1.4));
