@@ -6,48 +6,51 @@ python -m benchmarks.unfreeze_programs fresh                # the seeds to repor
 
 import argparse
 import hashlib
-import io
 import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Iterable
-from enum import StrEnum
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxslim
 import torch
 
 import anysize
 from benchmarks import size_programs
-from benchmarks.size_programs import Program
+from benchmarks.size_programs import Exporter, Program
+from benchmarks.unfreeze_survey import Outcome, agree, outcome_if_wrong, with_axes_renamed
 
-SEEDS = {"development": range(150), "fresh": range(1_000_000, 1_000_300)}
+SEEDS = {"development": range(400), "fresh": range(2_000_000, 2_000_300)}
 TEST_SIZES = [(83, 118), (192, 128), (70, 57)]
 
 
-class Outcome(StrEnum):
-    RIGHT = "right"
-    REFUSED = "refused"
-    GUESSED = "wrong, with a guess"
-    SILENT = "wrong, with no edit listed"
-    PROVED = "wrong, with every edit proved"
-
-
-def export(program: Program, size: tuple[int, int], path: Path, dynamic: bool = False) -> bytes:
-    if not path.exists():
-        content = io.BytesIO()
-        with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(
-                program,
-                (torch.rand(1, 3, *size),),
-                content,  # type: ignore[arg-type]
-                dynamo=False,
-                opset_version=17,
-                input_names=["x"],
-                dynamic_axes={"x": {0: "N", 2: "H", 3: "W"}} if dynamic else None,
-            )
-        path.write_bytes(content.getvalue())
-    return path.read_bytes()
+def export(program: Program, size: tuple[int, int], cache: Path, dynamic: bool = False) -> bytes:
+    path = cache / f"{program.seed}.{size[0]}x{size[1]}{'.dynamic' if dynamic else ''}.onnx"
+    if path.exists():
+        return path.read_bytes()
+    is_dynamo = program.exporter is Exporter.DYNAMO
+    if dynamic and is_dynamo:
+        # Dynamo refuses to call such a program dynamic, so its users rename the axes.
+        path.write_bytes(with_axes_renamed(onnx.load_from_string(export(program, size, cache))))
+        return path.read_bytes()
+    unfinished = path.with_suffix(".part")
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            program,
+            (torch.rand(1, 3, *size),),
+            unfinished,
+            dynamo=is_dynamo,
+            opset_version=18,
+            input_names=["x"],
+            dynamic_axes={"x": {0: "N", 2: "H", 3: "W"}} if dynamic else None,
+            external_data=False,
+            verbose=False,
+        )
+    if program.exporter is Exporter.SLIMMED:
+        unfinished.write_bytes(onnxslim.slim(onnx.load_from_string(unfinished.read_bytes())).SerializeToString())
+    return unfinished.rename(path).read_bytes()
 
 
 def judge(model: bytes, program: Program) -> Outcome | None:
@@ -56,40 +59,46 @@ def judge(model: bytes, program: Program) -> Outcome | None:
     for size in TEST_SIZES:
         x = np.random.default_rng(size).standard_normal((1, 3, *size), dtype=np.float32)
         with torch.no_grad():
-            want = program(torch.from_numpy(x)).numpy()
+            wanted = [each.numpy() for each in program(torch.from_numpy(x))]
         try:
-            (got,) = engine.run(x).values()
+            results = engine.run(x).values()
         except anysize.Error:
             outcome = Outcome.REFUSED
             continue
-        if got.shape != want.shape or np.linalg.norm(got - want) > 1e-4 * np.linalg.norm(want):
+        if not all(map(agree, results, wanted)):
             return None
     return outcome
 
 
-def repair_outcome(exports: list[bytes], program: Program) -> Outcome:
+def repair_of(*exports: bytes) -> anysize.Unfrozen | None:
     try:
-        repair = anysize.unfreeze(*exports)
+        return anysize.unfreeze(*exports)
     except anysize.ModelError:
-        return Outcome.REFUSED
-    wrong = Outcome.GUESSED if repair.guesses else Outcome.PROVED if repair.edits else Outcome.SILENT
-    return judge(bytes(repair), program) or wrong
+        return None
+
+
+def outcome_of(repair: anysize.Unfrozen | None, program: Program) -> Outcome:
+    return Outcome.REFUSED if repair is None else judge(bytes(repair), program) or outcome_if_wrong(repair)
 
 
 def trial(seed: int, cache: Path) -> dict[str, str]:
     """The outcome of one program in each column of the table."""
     program = Program(seed).eval()
-    first = export(program, program.first_size, cache / f"{seed}.first.onnx")
-    second = export(program, program.second_size, cache / f"{seed}.second.onnx")
-    dynamic = export(program, program.first_size, cache / f"{seed}.dynamic.onnx", dynamic=True)
+    first = export(program, program.first_size, cache)
+    second = export(program, program.second_size, cache)
+    dynamic = export(program, program.first_size, cache, dynamic=True)
     health = "healthy" if judge(dynamic, program) is Outcome.RIGHT else "wrong"
+    alone = repair_of(first)
+    asked = {shapes[0][2:] for guess in (alone.guesses if alone else ()) for shapes in guess.settled_by}
+    further = [export(program, (height, width), cache) for height, width in sorted(asked)]
     reports = {
         "check": anysize.check(dynamic),
         "check, given exported_at": anysize.check(dynamic, exported_at=(1, 3, *program.first_size)),
     }
     return {
-        "one export": repair_outcome([first], program),
-        "two exports": repair_outcome([first, second], program),
+        "one export": outcome_of(alone, program),
+        "two exports": outcome_of(repair_of(first, second), program),
+        "the exports that it asks for": outcome_of(repair_of(first, *further), program),
         **{column: f"{health} file, {'passed' if report.ok else 'warned of'}" for column, report in reports.items()},
     }
 

@@ -6,13 +6,33 @@ is not right either fails there, with an error, or is WRONG.
 
 import sys
 from collections import Counter
+from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
+from numpy.typing import NDArray
 
 import anysize
+
+
+class Outcome(StrEnum):
+    RIGHT = "right"
+    REFUSED = "refused"
+    GUESSED = "wrong, with a guess"
+    SILENT = "wrong, with no edit listed"
+    PROVED = "wrong, with every edit proved"
+
+
+def outcome_if_wrong(repair: anysize.Unfrozen) -> Outcome:
+    return Outcome.GUESSED if repair.guesses else Outcome.PROVED if repair.edits else Outcome.SILENT
+
+
+def agree(got: NDArray[Any], want: NDArray[Any]) -> bool:
+    allowed = 1e-4 * np.linalg.norm(want) + 1e-6 * np.sqrt(want.size)
+    return got.shape == want.shape and bool(np.linalg.norm(got - want) <= allowed)
 
 
 def verdict_on(model: bytes, folder: Path) -> str:
@@ -28,19 +48,18 @@ def verdict_on(model: bytes, folder: Path) -> str:
         except Exception:  # ONNX Runtime's errors have no narrower base
             verdict = "fails"
             continue
-        allowed = 1e-4 * np.linalg.norm(want) + 1e-6 * np.sqrt(want.size)
-        if got.shape != want.shape or not np.linalg.norm(got - want) <= allowed:
+        if not agree(got, want):
             return "WRONG"
     return verdict
 
 
-def with_axes_renamed(path: Path) -> bytes:
+def with_axes_renamed(model: onnx.ModelProto) -> bytes:
     """The usual advice."""
-    model = onnx.load(path)
     del model.graph.value_info[:]
     for axis, name in ((0, "N"), (2, "H"), (3, "W")):
         model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = name
-    model.graph.output[0].type.tensor_type.ClearField("shape")
+    for output in model.graph.output:
+        output.type.tensor_type.ClearField("shape")
     return bytes(model.SerializeToString())
 
 
@@ -60,7 +79,7 @@ def main(root: Path, names: list[str]) -> None:
     print(f"{'':22}" + "".join(f"{column:18}" for column in columns))
     for name in names:
         folder = root / name
-        renamed = verdict_on(with_axes_renamed(folder / "first.onnx"), folder)
+        renamed = verdict_on(with_axes_renamed(onnx.load(folder / "first.onnx")), folder)
         row = (renamed, outcome(folder, "first"), outcome(folder, "first", "second"))
         counts.update(zip(columns, row, strict=True))
         print(f"{name:22}" + "".join(f"{cell:18}" for cell in row), flush=True)

@@ -88,6 +88,8 @@ struct Edit {
   std::string reason;
   /// Of a guess: what else it could mean, by the name that `UnfreezeOptions::choose` takes.
   std::map<std::string, std::string> other_readings;
+  /// Of a guess: the further exports that would settle it, each as its inputs' shapes. None if no export can.
+  std::vector<std::vector<Shape>> settled_by;
 };
 
 struct Unfrozen {

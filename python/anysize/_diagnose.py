@@ -49,7 +49,11 @@ class CheckReport:
 
 @dataclass(frozen=True)
 class Edit:
-    """What one node does after the repair. `other_readings` are those of a guess, by the names that `choose` takes."""
+    """What one node does after the repair.
+
+    A guess has `other_readings`, by the names that `choose` takes, and is `settled_by` further exports, each given as
+    its inputs' shapes.
+    """
 
     node: str
     source: str
@@ -57,6 +61,7 @@ class Edit:
     change: str
     reason: str
     other_readings: dict[str, str]
+    settled_by: Sequence[Sequence[tuple[int, ...]]] = ()
 
 
 class Unfrozen:
@@ -65,8 +70,8 @@ class Unfrozen:
     def __init__(self, native: _core.Unfrozen) -> None:
         self._native = native
         self.edits = [
-            Edit(node, source, _CERTAINTIES[certainty], change, reason, others)
-            for node, source, certainty, change, reason, others in native.edits()
+            Edit(node, source, _CERTAINTIES[certainty], change, reason, others, [[*map(tuple, s)] for s in sizes])
+            for node, source, certainty, change, reason, others, sizes in native.edits()
         ]
 
     @property

@@ -54,8 +54,10 @@ nb::list edits_of(const Unfrozen& repair) {
   for (const Edit& edit : repair.edits) {
     nb::dict readings;
     for (const auto& [name, meaning] : edit.other_readings) readings[to_str(name)] = to_str(meaning);
+    nb::list exports;
+    for (const std::vector<Shape>& shapes : edit.settled_by) exports.append(nb::cast(shapes));
     edits.append(nb::make_tuple(to_str(edit.node), to_str(edit.source), static_cast<int>(edit.certainty),
-                                to_str(edit.change), to_str(edit.reason), readings));
+                                to_str(edit.change), to_str(edit.reason), readings, exports));
   }
   return edits;
 }

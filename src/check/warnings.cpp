@@ -107,7 +107,7 @@ void warn_of_frozen_nodes(const Examined& model, const std::map<std::string, Sha
   const std::string kind = last.kind == "one-size" ? "one-size" : "frozen-constant";
   for (const unfreezer::Decision& decision : found->walk->decisions) {
     const unfreezer::Candidate& taken = decision.candidates[decision.taken];
-    const Node& node = problem.graph().nodes[decision.node];
+    const Node& node = found->walk->node_of(decision);
     if (!decision.is_reported() || taken.adds_a_step || describe(node) == last.node) continue;
     std::string message =
         fmt::format("{} frozen at the export size; mended, it {}", decision.proof ? "is" : "seems", taken.meaning);

@@ -117,6 +117,11 @@ std::vector<Suspect> find_suspects(const Graph& graph, const Analysis& analysis,
   for (const Node& node : graph.nodes) {
     if (node.outputs.empty() || node.outputs[0] == absent) continue;
     if (auto form = finder.form_of(node)) suspects.push_back({&node, std::move(*form)});
+    const NodeAnalysis* known = analysis.of(node);
+    for (std::size_t body = 0; known != nullptr && body < known->subgraphs.size(); ++body) {
+      if (const auto& inner = known->subgraphs[body].analysis)
+        std::ranges::move(find_suspects(*node.op->subgraphs()[body], *inner, pool), std::back_inserter(suspects));
+    }
   }
   return suspects;
 }

@@ -74,7 +74,8 @@ void audit_node(const Walk& walk, const Export& other, int place, const onnx::No
   const Node& node = walk.problem.graph().nodes[place];
   const auto is_fixed = [&walk](ValueId value) { return value == absent || walk.fact_of(value).constant; };
   // What such a node gives is a constant again, and is looked at where it is used.
-  if (std::ranges::all_of(node.inputs, is_fixed)) return;
+  const auto is_output = [&walk](ValueId value) { return value != absent && walk.problem.uses.is_output(value); };
+  if (std::ranges::all_of(node.inputs, is_fixed) && !(node.type == "Identity" && is_output(node.outputs[0]))) return;
   for (std::size_t input = 0; input < node.inputs.size(); ++input) {
     if (node.inputs[input] == absent || !is_fixed(node.inputs[input])) continue;
     const std::string& name = walk.problem.graph().values[node.inputs[input]].name;
@@ -82,8 +83,9 @@ void audit_node(const Walk& walk, const Export& other, int place, const onnx::No
     expect_alike(own, other, place, "'" + name + "'",
                  [input](const Export& file, const Node& any) { return constant_input(file, any, input); });
   }
-  for (const char* name : {"kernel_shape", "strides", "dilations", "pads", "output_padding", "output_shape", "split",
-                           "starts", "ends", "scales", "k", "alpha", "beta", "min", "max"}) {
+  for (const char* name :
+       {"kernel_shape", "strides", "dilations", "pads", "output_padding", "output_shape", "split", "starts", "ends",
+        "scales", "k", "alpha", "beta", "min", "max", "value", "spatial_scale", "output_height", "output_width"}) {
     if (repaired.attribute(name) == nullptr) continue;
     expect_alike(own, other, place, name, [name](const Export& file, const Node& any) {
       return numeric_attribute(file.subject->proto_of(any), name);
@@ -93,10 +95,10 @@ void audit_node(const Walk& walk, const Export& other, int place, const onnx::No
 
 }  // namespace
 
-void refuse_unexplained_constants(const Walk& walk, const onnx::ModelProto& repaired) {
+void refuse_unexplained_constants(const Walk& walk, const onnx::GraphProto& repaired) {
   const Problem& problem = walk.problem;
   std::map<std::vector<std::string>, const onnx::NodeProto*> by_outputs;
-  for (const onnx::NodeProto& node : repaired.graph.nodes) by_outputs[node.outputs] = &node;
+  for (const onnx::NodeProto& node : repaired.nodes) by_outputs[node.outputs] = &node;
   for (const Export& other : problem.others) {
     for (int place = 0; place < ssize(problem.graph().nodes); ++place) {
       const auto kept = by_outputs.find(problem.subject().proto_of(problem.graph().nodes[place]).outputs);
@@ -109,9 +111,8 @@ void refuse_unexplained_constants(const Walk& walk, const onnx::ModelProto& repa
 void refuse_contradicted_decisions(const Walk& walk) {
   const auto first = std::ranges::find_if(walk.decisions, &Decision::is_contradicted);
   if (first == walk.decisions.end()) return;
-  refuse_node(
-      walk.problem.graph().nodes[first->node],
-      "has no reading that fits every export; the likeliest was that it " + first->candidates[first->taken].meaning);
+  refuse_node(walk.node_of(*first), "has no reading that fits every export; the likeliest was that it " +
+                                        first->candidates[first->taken].meaning);
 }
 
 }  // namespace anysize::unfreezer

@@ -6,7 +6,7 @@
 namespace anysize::unfreezer {
 
 /// Throws a ModelError that names the first such constant which `repaired`, the walk's result, still holds.
-void refuse_unexplained_constants(const Walk& walk, const onnx::ModelProto& repaired);
+void refuse_unexplained_constants(const Walk& walk, const onnx::GraphProto& repaired);
 
 /// Throws a ModelError that names the first node none of whose candidates fit the other exports, if there is one.
 void refuse_contradicted_decisions(const Walk& walk);

@@ -1,6 +1,5 @@
 // `unfreeze`: from a file to its repair and the report on it. solver/walk.h says how the repair is found.
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <set>
 
@@ -9,8 +8,8 @@
 #include "base/warnings.h"
 #include "onnx/external_data.h"
 #include "onnx/import.h"
+#include "unfreeze/edit_report.h"
 #include "unfreeze/solver/search.h"
-#include "unfreeze/suspects.h"
 #include "unfreeze/unexplained.h"
 #include "unfreeze/verify.h"
 
@@ -57,7 +56,7 @@ void expect_statements_used(const Walk& walk) {
   const std::vector<Node>& nodes = walk.problem.graph().nodes;
   const auto was_stated = [&](const std::string& name) {
     return std::any_of(walk.decisions.begin(), walk.decisions.end(), [&](const Decision& decision) {
-      return decision.is_stated && (name == "*" || nodes[decision.node].name == name);
+      return decision.is_stated && (name == "*" || walk.node_of(decision).name == name);
     });
   };
   for (const auto& [name, statement] : walk.problem.options.resize) {
@@ -73,54 +72,12 @@ void expect_statements_used(const Walk& walk) {
     std::vector<std::string> candidates;
     for (const Decision& decision : walk.decisions) {
       for (const Candidate& known : decision.candidates) {
-        if (nodes[decision.node].name == name && !known.name.empty()) candidates.push_back(known.name);
+        if (walk.node_of(decision).name == name && !known.name.empty()) candidates.push_back(known.name);
       }
     }
     if (candidates.empty()) fail<Error>("the model has no node '{}' with a reading '{}' to choose", name, candidate);
     fail<Error>("node '{}' has no reading '{}'; it has {}", name, candidate, join_in_words(candidates));
   }
-}
-
-std::string describe_edit(const Edit& edit) {
-  constexpr std::array<const char*, 3> words = {"proved", "guess", "stated"};
-  return fmt::format("{:<8}{} {}: {}\n", words.at(static_cast<int>(edit.certainty)),
-                     with_source(edit.node, edit.source), edit.change, edit.reason);
-}
-
-/// Adds the walk's decisions to `edits`, and gives their lines of the report.
-std::string list_edits(const Walk& walk, std::vector<Edit>& edits) {
-  std::string text;
-  for (const Decision& decision : walk.decisions) {
-    const Candidate& taken = decision.candidates[decision.taken];
-    if (!decision.is_reported()) continue;
-    const Node& node = walk.problem.graph().nodes[decision.node];
-    Edit& edit = edits.emplace_back(Edit{describe(node), node.source, decision.certainty(), taken.meaning,
-                                         decision.proof ? decision.proof->reason() : decision.reason});
-    const bool is_guess = edit.certainty == Certainty::guess;
-    if (is_guess && edit.reason.empty()) edit.reason = "the graph does not force it";
-    text += describe_edit(edit);
-    if (!is_guess) continue;
-    for (const Candidate& other : decision.candidates) {
-      if (&other != &taken) edit.other_readings.emplace(other.name, other.meaning);
-    }
-    for (const auto& [name, meaning] : edit.other_readings)
-      text += fmt::format("          or it {}: --choose {}={}\n", meaning, node.name, name);
-    if (is_resize(node) && taken.name == "keep")
-      text += fmt::format("          or its scale follows the size, as in: --resize {}=longest:1024\n", node.name);
-  }
-  return text;
-}
-
-/// For a file whose export size is unknown: adds a guess for each constant that looks frozen, and gives their lines.
-std::string list_suspects(const Graph& repaired, std::vector<Edit>& edits) {
-  SizePool pool;
-  std::string text;
-  for (const auto& [node, form] : find_suspects(repaired, analyze(repaired, input_facts(repaired, pool), pool), pool)) {
-    if (std::ranges::count(edits, describe(*node), &Edit::node) != 0) continue;
-    text += describe_edit(edits.emplace_back(Edit{describe(*node), node->source, Certainty::guess, "still " + form,
-                                                  "to mend it, give the size of the trace with --exported-at"}));
-  }
-  return text;
 }
 
 void forget_shapes(onnx::GraphProto& graph, bool is_main) {
@@ -204,7 +161,7 @@ std::string cause_in(std::string_view refusal) {
 
 Verification verify_or_name_the_cause(const Walk& walk, const Graph& repaired) {
   try {
-    return verify_repair(walk.problem, repaired);
+    return verify_repair(walk, repaired);
   } catch (const ModelError&) {
     refuse_contradicted_decisions(walk);
     throw;
@@ -307,7 +264,7 @@ class Repairer {
     }
     expect_statements_used(walk);
     ModelProto model = walk.editor.finish(dtypes_of(problem.graph(), problem.original.trace));
-    refuse_unexplained_constants(walk, model);
+    refuse_unexplained_constants(walk, model.graph);
     const Graph graph = declare_shapes(model, problem);
     const Verification verification = verify_or_name_the_cause(walk, graph);
     if (!verification.batch_fault.empty()) {
@@ -315,10 +272,10 @@ class Repairer {
       return std::nullopt;
     }
 
-    Unfrozen result{stated_};
-    std::string decisions = list_edits(walk, result.edits);
-    if (!problem.has_export_size()) decisions += list_suspects(graph, result.edits);
-    result.text = report(model, graph, result.edits, decisions, verification);
+    EditReport edits(stated_);
+    edits.add_decisions(walk, verification.settlement);
+    if (!problem.has_export_size()) edits.add_suspects(graph);
+    Unfrozen result{edits.edits(), report(model, graph, edits, verification)};
     const auto shared = std::make_shared<const ModelProto>(std::move(model));
     result.bytes = [shared] {
       const std::string content = onnx::serialize(*shared);
@@ -328,8 +285,8 @@ class Repairer {
     return result;
   }
 
-  std::string report(const ModelProto& model, const Graph& graph, const std::vector<Edit>& edits,
-                     const std::string& decisions, const Verification& verification) const {
+  std::string report(const ModelProto& model, const Graph& graph, const EditReport& edits,
+                     const Verification& verification) const {
     std::string text = describe_tensors("input", model.graph.inputs, graph, graph.inputs) +
                        describe_tensors("output", model.graph.outputs, graph, graph.outputs);
     for (const std::string& limit : verification.limits) text += fmt::format("sizes   {}\n", limit);
@@ -345,18 +302,9 @@ class Repairer {
     if (first_opset_ != 0 && model.opsets.at("") != first_opset_) {
       text += fmt::format("note    the edits need opset {}, up from {}\n", model.opsets.at(""), first_opset_);
     }
-    text += edits.empty() ? "\nno node needed an edit\n" : "\n";
-    for (const Edit& edit : stated_) text += describe_edit(edit);
-    text += decisions + '\n';
+    text += '\n' + edits.text() + '\n';
     for (const std::string& check : verification.checks) text += fmt::format("tested  {}\n", check);
-    const auto guesses =
-        std::count_if(edits.begin(), edits.end(), [](const Edit& e) { return e.certainty == Certainty::guess; });
-    if (guesses > 0) {
-      text += fmt::format(
-          "\n{} {} right at the export size, and may be wrong at others. To settle {}, also give an export at a "
-          "larger size, with odd sides\n",
-          guesses, guesses == 1 ? "guess is" : "guesses are", guesses == 1 ? "it" : "them");
-    }
+    text += edits.advice();
     return text;
   }
 

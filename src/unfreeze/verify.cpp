@@ -34,16 +34,11 @@ std::vector<Tensor> make_inputs(const Graph& graph, const std::vector<Shape>& sh
   return inputs;
 }
 
-std::string describe_shapes(const std::vector<Shape>& shapes) {
-  std::vector<std::string> parts;
-  for (const Shape& shape : shapes) parts.push_back(describe_shape(shape));
-  return join(parts, " with ");
-}
-
 class Verifier {
  public:
-  Verifier(const Problem& problem, const Graph& repaired)
-      : problem_(problem),
+  Verifier(const Walk& walk, const Graph& repaired)
+      : walk_(walk),
+        problem_(walk.problem),
         graph_(repaired),
         backend_(cpu::make_backend({os::cpu_count()})),
         model_(repaired, backend_) {}
@@ -53,7 +48,7 @@ class Verifier {
     if (problem_.has_export_size() || problem_.options.resize.empty()) reproduce(problem_.original, "the original");
     for (const Export& other : problem_.others) reproduce(other, "the other export");
     const Shape other = find_other_size();
-    const std::string size = describe_shapes(shapes_at(other));
+    const std::string size = describe_shapes(problem_.shapes_at(other));
     std::vector<Tensor> results;
     try {
       results = run_at(other);
@@ -115,7 +110,8 @@ class Verifier {
     std::vector<Tensor> got;
     try {
       got = Execution(model_).run(inputs);
-    } catch (const ShapeError& error) {
+    } catch (const Error& error) {
+      if (error.cause() == Cause::internal) throw;
       refuse(error.what());
     }
     for (std::size_t i = 0; i < got.size(); ++i) {
@@ -126,12 +122,6 @@ class Verifier {
       if (!why.empty()) refuse(fmt::format("output '{}' {}", model_.outputs()[i].name, why));
     }
     verification_.checks.push_back(fmt::format("matches {} at {}", what, size));
-  }
-
-  std::vector<Shape> shapes_at(const Shape& symbols) const {
-    std::vector<Shape> shapes;
-    for (const Fact& input : problem_.inputs) shapes.push_back(shape_at(input.shape, symbols));
-    return shapes;
   }
 
   /// Moves a group of symbols, in proportion, to lengths near `aim` that work and clearly differ from their own.
@@ -152,7 +142,7 @@ class Verifier {
   }
 
   std::vector<Tensor> run_at(const Shape& symbols) const {
-    return Execution(model_).run(make_inputs(graph_, shapes_at(symbols)));
+    return Execution(model_).run(make_inputs(graph_, problem_.shapes_at(symbols)));
   }
 
   Shape find_other_size() {
@@ -173,6 +163,7 @@ class Verifier {
           "instead: give the size of the trace with --exported-at",
           with_source(rule->node, rule->source));
     }
+    verification_.settlement = find_settlement(walk_, [&sizes](const Shape& at) { return sizes.works(at); });
     std::map<AxisRole, SymbolGroup> groups;
     for (int symbol = 0; symbol < ssize(symbols); ++symbol) {
       if (problem_.roles[symbol] == AxisRole::batch) continue;
@@ -201,7 +192,7 @@ class Verifier {
       if (problem_.roles[symbol] == AxisRole::batch && problem_.frozen[symbol]) ++symbols[symbol];
     }
     if (symbols == size) return;
-    const std::vector<Shape> shapes = shapes_at(symbols);
+    const std::vector<Shape> shapes = problem_.shapes_at(symbols);
     std::vector<Tensor> together;
     try {
       together = run_at(symbols);
@@ -225,6 +216,7 @@ class Verifier {
     verification_.checks.push_back(fmt::format("runs at {}, with each picture on its own", describe_shapes(shapes)));
   }
 
+  const Walk& walk_;
   const Problem& problem_;
   const Graph& graph_;
   std::shared_ptr<const Backend> backend_;
@@ -234,6 +226,6 @@ class Verifier {
 
 }  // namespace
 
-Verification verify_repair(const Problem& problem, const Graph& repaired) { return Verifier(problem, repaired).run(); }
+Verification verify_repair(const Walk& walk, const Graph& repaired) { return Verifier(walk, repaired).run(); }
 
 }  // namespace anysize::unfreezer

@@ -1,7 +1,7 @@
 // Running a repaired model: against each export at its size, and then at sizes that no export has.
 #pragma once
 
-#include "unfreeze/solver/problem.h"
+#include "unfreeze/settlement.h"
 
 namespace anysize::unfreezer {
 
@@ -12,9 +12,10 @@ struct Verification {
   std::vector<std::string> limits;
   /// Set where the repair is right for one picture, but mixes those of a batch.
   std::string batch_fault;
+  Settlement settlement;
 };
 
 /// Throws a ModelError if the repair differs from an export, or works at no other size.
-Verification verify_repair(const Problem& problem, const Graph& repaired);
+Verification verify_repair(const Walk& walk, const Graph& repaired);
 
 }  // namespace anysize::unfreezer

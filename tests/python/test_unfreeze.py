@@ -228,9 +228,9 @@ def test_a_guess_names_the_other_reading_which_a_choice_or_a_second_export_takes
 
 def test_another_export_that_cannot_be_reproduced_is_refused():
     def case(t, n, h, w):
-        return t.Add("x", np.float32(np.log(h)))
+        return t.Add("x", np.float32(h**0.3))
 
-    with pytest.raises(anysize.ModelError, match=r"reproduces the other export\s+Add 'Add0' has 2.77.* at 1x4x18x18"):
+    with pytest.raises(anysize.ModelError, match=r"reproduces the other export\s+Add 'Add0' has 2.29.* at 1x4x18x18"):
         anysize.unfreeze(export(case, 1, 16, 16), export(case, 1, 18, 18))
 
 

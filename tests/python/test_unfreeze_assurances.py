@@ -123,15 +123,18 @@ def test_a_join_with_a_guessed_length_proves_nothing():
 
 def test_a_constant_that_differs_is_named_even_if_no_run_shows_it():
     def case(t, n, h, w):
-        return t.Min("x", np.float32(100 * np.log(h)))
+        return t.Min("x", np.float32(100 * h**0.3))
 
-    with pytest.raises(anysize.ModelError, match=r"Min 'Min0' has 438.2.* for 'w0' at 1x4x80x96, but 493.4"):
+    with pytest.raises(anysize.ModelError, match=r"Min 'Min0' has 372.3.* for 'w0' at 1x4x80x96, but 439.4"):
         anysize.unfreeze(export(case, 1, 80, 96), export(case, 1, 139, 103))
 
 
 def test_an_attribute_that_differs_is_named():
+    def case(t, n, h, w):
+        return t.MaxPool("x", kernel_shape=[h // 4, w // 4], strides=[h // 4, w // 4], ceil_mode=1)
+
     with pytest.raises(anysize.ModelError, match=r"MaxPool 'MaxPool0' has \[20, 24\] for kernel_shape"):
-        anysize.unfreeze(export(four_cells, 1, 80, 96), export(four_cells, 1, 139, 103))
+        anysize.unfreeze(export(case, 1, 80, 96), export(case, 1, 139, 103))
 
 
 def test_the_size_of_a_fold_follows_its_columns():

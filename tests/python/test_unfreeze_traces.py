@@ -129,7 +129,7 @@ def padded_patches(t, n, h, w):
 
 
 def boxes_clipped_to_the_width(t, n, h, w):
-    return t.Min(t.Mul(t.ReduceMax("x", axes=[2, 3]), np.float32(1000)), np.float32(w - 1))
+    return t.Min(t.Mul(t.ReduceMax("x", axes=[2, 3]), np.float32(1024)), np.float32(w - 1))
 
 
 def centred_in_a_multiple(t, n, h, w):
@@ -140,7 +140,7 @@ def centred_in_a_multiple(t, n, h, w):
     ("case", "size", "reading"),
     [
         (padded_patches, (1, 16, 16), "padded"),
-        (boxes_clipped_to_the_width, (1, 16, 24), "follow"),
+        (boxes_clipped_to_the_width, (1, 20, 33), "follow"),
         (centred_in_a_multiple, (1, 28, 26), "multiple-of-32"),
     ],
 )

@@ -1,6 +1,8 @@
 #include "unfreeze/edit/editor.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <set>
 
 #include "base/convert.h"
@@ -49,6 +51,13 @@ void remove_unused(GraphProto& graph, const GraphProto& original) {
 
 }  // namespace
 
+Editor::Editor(const Subject& subject, const Editor* outer)
+    : subject_(subject),
+      names_(outer != nullptr ? outer->names_ : Names(subject.proto.graph)),
+      opset_(outer != nullptr ? outer->opset_ : subject.opset()) {
+  if (outer != nullptr) axes_by_length_ = outer->axes_by_length_;
+}
+
 void Editor::offer(const std::string& tensor, const Dims& shape) {
   for (int64_t axis = 0; axis < ssize(shape); ++axis) {
     if (!shape[axis].is_constant()) axes_by_length_.try_emplace(shape[axis].node(), TensorAxis{tensor, axis});
@@ -81,6 +90,13 @@ void Editor::become(std::string op_type, std::vector<std::string> inputs,
   node.op_type = std::move(op_type);
   node.inputs = std::move(inputs);
   node.attributes = std::move(attributes);
+}
+
+void Editor::replace_body(const char* attribute_name, GraphProto body, const Editor& inner) {
+  std::ranges::find(edited().attributes, attribute_name, &onnx::AttributeProto::name)->graphs = {std::move(body)};
+  constants_.insert(constants_.end(), inner.constants_.begin(), inner.constants_.end());
+  names_ = inner.names_;
+  need_opset(inner.opset_);
 }
 
 std::string Editor::add(const std::string& op_type, std::vector<std::string> inputs,
@@ -202,23 +218,45 @@ std::string Editor::compute(const ExprNode& node) {
     case ExprKind::is_zero: return formula(1 - min(max(operand(0), -operand(0)), 1));
     case ExprKind::is_nonnegative: return formula(clamp(operand(0) + 1, 0, 1));
     case ExprKind::select: return formula(operand(0) * operand(1) + (1 - operand(0)) * operand(2));
+    case ExprKind::truncate: return cast(compute_real(node.operands[0]), DType::int64);
     default: fail("the size {} cannot be written in ONNX operators", to_string(Expr::of(&node)));
   }
 }
 
-onnx::ModelProto Editor::finish(const std::map<std::string, DType>& dtypes) const {
-  onnx::ModelProto model = subject_.proto;
-  const std::vector<NodeProto>& originals = subject_.proto.graph.nodes;
-  model.graph.nodes.clear();
+std::string Editor::compute_real(const ExprOperand& operand) {
+  if (operand.node == nullptr) return real(std::bit_cast<double>(operand.value), DType::float64);
+  const ExprNode& node = *operand.node;
+  switch (node.kind) {
+    case ExprKind::real_scaled:
+      return add("Mul", {cast(formula(node.operands[0].expr()), DType::float64),
+                         real(std::exp2(node.constant), DType::float64)});
+    case ExprKind::real_add: return add("Add", {compute_real(node.operands[0]), compute_real(node.operands[1])});
+    case ExprKind::real_sqrt: return add("Sqrt", {compute_real(node.operands[0])});
+    default: fail("the size {} cannot be written in ONNX operators", to_string(Real::of(&node)));
+  }
+}
+
+GraphProto Editor::edited_graph() const {
+  GraphProto graph = subject_.proto.graph;
+  std::vector<NodeProto> originals = std::exchange(graph.nodes, {});
   for (int place = 0; place < ssize(originals); ++place) {
     if (const auto added = added_.find(place); added != added_.end()) {
-      model.graph.nodes.insert(model.graph.nodes.end(), added->second.begin(), added->second.end());
+      graph.nodes.insert(graph.nodes.end(), added->second.begin(), added->second.end());
     }
     const auto edited = edited_.find(place);
-    model.graph.nodes.push_back(edited != edited_.end() ? edited->second : originals[place]);
+    graph.nodes.push_back(edited != edited_.end() ? edited->second : originals[place]);
   }
-  for (const onnx::TensorProto& constant : constants_) add_weight(model, model.graph, constant);
-  if (!edited_.empty()) remove_unused(model.graph, subject_.proto.graph);
+  if (has_edits()) remove_unused(graph, subject_.proto.graph);
+  return graph;
+}
+
+onnx::ModelProto Editor::finish(const std::map<std::string, DType>& dtypes) const {
+  onnx::ModelProto model = subject_.proto;
+  model.graph = edited_graph();
+  const std::set<std::string> needed = needed_names(model.graph);
+  for (const onnx::TensorProto& constant : constants_) {
+    if (needed.contains(constant.name)) add_weight(model, model.graph, constant);
+  }
   raise_opset(model, opset_, dtypes);
   return model;
 }

@@ -8,18 +8,20 @@
 
 #include <unordered_map>
 
+#include "shape/pool.h"
 #include "unfreeze/edit/opset.h"
 
 namespace anysize::unfreezer {
 
 class Editor {
  public:
-  explicit Editor(const Subject& subject) : subject_(subject), names_(subject.proto.graph), opset_(subject.opset()) {}
+  /// The editor of a body reads lengths off the tensors of `outer` too.
+  Editor(const Subject& subject, const Editor* outer);
 
   /// Says that a tensor has these lengths, so that later formulas can be read off it instead of being computed.
   void offer(const std::string& tensor, const Dims& shape);
 
-  /// What follows concerns this node of the main graph.
+  /// What follows concerns this node of the subject.
   void start(const Node& node) { node_index_ = node.origin; }
   onnx::NodeProto& edited();
   void need_opset(int opset) { opset_ = std::max(opset_, opset); }
@@ -30,6 +32,8 @@ class Editor {
   void set_input(std::size_t input, std::string name);
   /// Makes the node another operator, with the same name and outputs.
   void become(std::string op_type, std::vector<std::string> inputs, std::vector<onnx::AttributeProto> attributes = {});
+  /// Gives the node a body that `inner` has edited. Its constants become weights of the main graph.
+  void replace_body(const char* attribute_name, onnx::GraphProto body, const Editor& inner);
 
   // Each of these adds to the graph, and gives the name of the result.
   std::string add(const std::string& op_type, std::vector<std::string> inputs,
@@ -48,7 +52,11 @@ class Editor {
   /// What stands for Resize's roi or scales where there are none.
   std::string nothing();
 
-  /// The model with the edits, and without what they have made useless.
+  bool has_edits() const { return !edited_.empty(); }
+  const std::vector<onnx::TensorProto>& constants() const { return constants_; }
+  /// The nodes with the edits, and without those that the edits have made useless.
+  onnx::GraphProto edited_graph() const;
+  /// The same with the new constants, in the opset that it needs.
   onnx::ModelProto finish(const std::map<std::string, DType>& dtypes) const;
 
  private:
@@ -61,6 +69,7 @@ class Editor {
   std::string read_off(const std::string& tensor, const Shape& axes);
   std::string formula(Expr value);
   std::string compute(const ExprNode& node);
+  std::string compute_real(const ExprOperand& real);
   std::string floor_divide(Expr dividend, Expr divisor);
 
   const Subject& subject_;

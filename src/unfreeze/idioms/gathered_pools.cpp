@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/indexing.h"
 #include "ops/transpose.h"
+#include "unfreeze/edit/pools.h"
 #include "unfreeze/solver/repair_rules.h"
 
 namespace anysize::unfreezer {
@@ -71,7 +72,9 @@ void repair_gathered_pool(Walk& walk, const GatheredPool& pool) {
   axes[3] = {pool.cells[1]};
   walk.record_guess(fmt::format("pools to {}x{} cells at every size", pool.cells[0], pool.cells[1]),
                     "it ends the steps that PyTorch writes for an adaptive pool");
-  write_adaptive_pool(walk, pool.source, lengths_of(axes));
+  const Fact& source = walk.fact_of(pool.source);
+  write_adaptive_pool(walk.editor, {walk.problem.graph().values[pool.source].name, source.dtype, source.shape, true},
+                      lengths_of(axes));
   walk.set_output(0, std::move(axes));
 }
 

@@ -144,7 +144,13 @@ class TableRepair {
   /// `is_joined` tells whether the graph forces the table's new shape.
   void rebuild(bool is_joined) {
     const bool is_plain = candidates_.size() == 1 && is_uniform(fits_[0]);
-    if (!is_joined) candidates_.push_back({"keep", fmt::format("keeps '{}' as it is", walk_.name(input_)), {}, {-1}});
+    if (!is_joined) {
+      Candidate& keep =
+          candidates_.emplace_back(Candidate{"keep", fmt::format("keeps '{}' as it is", walk_.name(input_)), {}, {-1}});
+      keep.fits = [input = input_, shape = walk_.input(input_).shape](const Export& other, const Node& counterpart) {
+        return counterpart.input(input) == absent || other.trace.facts[counterpart.inputs[input]].shape == shape;
+      };
+    }
     Justification why;
     if (is_plain && is_joined) why.proof = Proof::others_fail_at_other_sizes("it is the same at every position");
     const Candidate taken = walk_.choose(candidates_, why);
@@ -205,7 +211,9 @@ class TableRepair {
     candidate.fits = [tables, input = input_, wanted = wanted_](const Export& other, const Node& counterpart) {
       const Tensor theirs =
           counterpart.input(input) != absent ? other.trace.facts[counterpart.input(input)].constant : Tensor();
-      if (!theirs || theirs.shape() != shape_at(lengths_of(wanted), other.symbols)) return true;
+      if (!theirs) return true;
+      // Where a join forces the shape, another one means that an earlier choice is at fault.
+      if (theirs.shape() != shape_at(lengths_of(wanted), other.symbols)) return counterpart.type != "Identity";
       const Pieces pieces = take_apart(theirs, wanted, other.symbols);
       for (std::size_t i = 0; i < tables.size(); ++i) {
         if (!tables[i]->gives(pieces.grids[i], other.symbols, 1e-3)) return false;
@@ -238,6 +246,12 @@ void repair_table(Walk& walk, std::size_t input, const Axes& wanted) {
   }
 }
 
+bool offer_table(Walk& walk, std::size_t input, const Axes& wanted) {
+  TableRepair repair(walk, input, wanted);
+  if (repair.fits()) repair.rebuild(false);
+  return repair.fits();
+}
+
 void repair_lone_table(Walk& walk, std::size_t input) {
   constexpr int64_t fewest_positions = 4;
   if (!walk.input(input).constant) return;
@@ -255,8 +269,7 @@ void repair_lone_table(Walk& walk, std::size_t input) {
       break;
     }
   }
-  if (to_shape(lengths_of(wanted)) || sides.size() == 1) return;
-  if (TableRepair repair(walk, input, wanted); repair.fits()) repair.rebuild(false);
+  if (!to_shape(lengths_of(wanted)) && sides.size() != 1) offer_table(walk, input, wanted);
 }
 
 }  // namespace anysize::unfreezer

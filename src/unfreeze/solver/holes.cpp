@@ -1,222 +1,203 @@
-// Holes: the integers of a node that could have come from a size. Where the operator's own repair rule has nothing to
-// say of them, or nothing that fits the other exports, their candidates come from the grammar.
+#include "unfreeze/solver/holes.h"
+
 #include <algorithm>
-#include <map>
+#include <cmath>
 
 #include "base/fail.h"
-#include "unfreeze/solver/grammar.h"
-#include "unfreeze/solver/repair_rules.h"
 
 namespace anysize::unfreezer {
 namespace {
 
+using Likelihood = Candidate::Likelihood;
+
 // Programs are full of smaller margins, shifts and counts, and some formula fits every one of them.
 constexpr double smallest_suspect = 5;
-constexpr int64_t smallest_suspect_kernel = 4;
 constexpr std::size_t most_formulas_offered = 3;
+// What a formula gains by having the form of one that an earlier node took.
+constexpr int familiar_form = 2;
 
-/// Which axis of the node's first input each element of an operand is about.
-enum class Layout { listed_axes, axis_attribute, every_axis, output_shape, new_sides };
-
-struct SizeOperands {
-  Layout layout;
-  std::vector<std::size_t> inputs;
-  int64_t default_axis = 0;
-};
-
-const SizeOperands* size_operands_of(const Node& node) {
-  static const std::map<std::string, SizeOperands> table = {
-      {"Slice", {Layout::listed_axes, {1, 2, 4}}}, {"TopK", {Layout::axis_attribute, {1}, -1}},
-      {"Split", {Layout::axis_attribute, {1}}},    {"Gather", {Layout::axis_attribute, {1}}},
-      {"Pad", {Layout::every_axis, {1}}},          {"Tile", {Layout::every_axis, {1}}},
-      {"Expand", {Layout::output_shape, {1}}},     {"Resize", {Layout::output_shape, {3}}},
-      {"MaxUnpool", {Layout::output_shape, {2}}},  {"Col2Im", {Layout::new_sides, {1}}},
-  };
-  const auto found = table.find(node.type);
-  return found != table.end() ? &found->second : nullptr;
+Shape magnitudes_of(const Hole& hole) {
+  Shape values;
+  for (const Observation& one : hole.seen) values.push_back(std::llround(std::abs(one.value)));
+  return values;
 }
-
-struct Hole {
-  std::size_t input = 0;
-  std::size_t element = 0;
-  std::vector<SizeFormula> formulas;
-  bool varies = false;
-};
 
 class HoleFiller {
  public:
-  HoleFiller(Walk& walk, const SizeOperands& operands)
-      : walk_(walk), operands_(operands), proto_(walk.problem.subject().proto_of(walk.node())) {}
-
-  /// False if there is no hole, or one that varies and that no formula explains.
-  bool find_holes() {
-    for (const std::size_t input : operands_.inputs) {
-      // In an old opset the operand is an attribute, which cannot be computed.
-      if (!walk_.has_input(input) || input >= proto_.inputs.size()) continue;
-      const auto list = walk_.operands().ints(input);
-      if (!list || walk_.input(input).dtype != DType::int64 || walk_.input(input).rank() > 1) return false;
-      // A list of indices is a table.
-      if (walk_.node().type == "Gather" && list->size() != 1) return false;
-      lists_[input] = *list;
-      for (std::size_t element = 0; element < list->size(); ++element) {
-        if ((*list)[element].is_constant() && !examine(input, element)) return false;
-      }
-    }
-    return !holes_.empty();
+  HoleFiller(Walk& walk, const Holes& holes) : walk_(walk), about_(holes), holes_(holes.all), formulas_(holes_.size()) {
+    for (const Hole& hole : holes_) some_vary_ = some_vary_ || varies(hole.seen);
   }
 
-  bool some_vary() const { return some_vary_; }
+  /// False if no hole has a formula, or one that varies has none.
+  bool find_formulas() {
+    for (std::size_t i = 0; i < holes_.size(); ++i) {
+      const Hole& hole = holes_[i];
+      if (!(some_vary_ ? varies(hole.seen) : is_suspect(hole))) continue;
+      formulas_[i] = formulas_for(hole, most_suspect_cost(hole.seen));
+      if (some_vary_ && formulas_[i].empty()) return false;
+    }
+    for (std::size_t i = 0; i + 1 < holes_.size(); ++i) {
+      if (holes_[i].side == AxisRole::height && holes_[i + 1].side == AxisRole::width) pair_up(i, i + 1);
+    }
+    return std::ranges::any_of(formulas_, [](const auto& formulas) { return !formulas.empty(); });
+  }
 
-  void fill() {
-    prefer_shared_forms();
+  std::optional<Dims> decide() {
     Dims written;
-    std::size_t count = 0;
-    for (const Hole& hole : holes_) {
-      written.push_back(lists_[hole.input][hole.element]);
-      count = std::clamp(hole.formulas.size(), count, most_formulas_offered);
+    for (const Hole& hole : holes_) written.emplace_back(std::llround(hole.seen[0].value));
+    Candidate keep{"keep", "keeps " + in_brackets(changed(written)), {}, written};
+    keep.fits = [is_fixed = !some_vary_](const Export&, const Node&) { return is_fixed; };
+    Justification why{.doubt = Doubt::slight};
+    bool is_likelier = true;
+    for (std::size_t i = 0; i < holes_.size(); ++i) {
+      if (formulas_[i].empty()) continue;
+      const int formula = formulas_[i][0].cost;
+      const int literal = literal_cost(holes_[i].seen);
+      is_likelier = is_likelier && beats_literal(formula, literal, about_.bias);
+      why.doubt = std::max(why.doubt, doubt_from(formula, literal));
+      why.has_unlisted_rival = why.has_unlisted_rival || !is_beyond_chance(formula, literal);
     }
-    std::vector<Candidate> candidates = {{"keep", "keeps " + in_brackets(written), {}, written}};
-    candidates[0].fits = [is_fixed = !some_vary_](const Export&, const Node&) { return is_fixed; };
-    for (std::size_t nth = 0; nth < count; ++nth) {
-      Dims lengths;
-      for (const Hole& hole : holes_) lengths.push_back(hole.formulas[std::min(nth, hole.formulas.size() - 1)].length);
-      candidates.push_back({nth == 0 ? "formula" : fmt::format("formula-{}", nth + 1),
-                            fmt::format("uses {} in place of {}", in_brackets(lengths), in_brackets(written)),
-                            {},
-                            lengths,
-                            Candidate::Likelihood::fallback});
+
+    std::vector<Candidate> candidates = {keep};
+    if (std::optional<Decision> own = walk_.withdraw_decision()) {
+      is_likelier = own->is_contradicted || own->candidates[0].is_far_fetched || (own->keeps() && is_likelier);
+      if (own->is_reported()) why.doubt = std::max(why.doubt, own->doubt);
+      // If the rule's own reading had no proof, nothing that the grammar adds gives it one.
+      why.has_unlisted_rival = why.has_unlisted_rival || !own->is_contradicted;
+      candidates = std::move(own->candidates);
     }
-    const Candidate taken = walk_.choose(std::move(candidates), {.doubt = Doubt::strong});
-    if (taken.name != "keep") write(taken.numbers);
+    std::vector<Candidate> formulas = as_candidates(written, candidates);
+    for (Candidate& formula : formulas)
+      formula.likelihood = is_likelier || candidates[0].name == "keep" ? Likelihood::fallback : Likelihood::unlikely;
+    candidates.insert(is_likelier ? candidates.begin() : candidates.end(), formulas.begin(), formulas.end());
+
+    const Candidate taken = walk_.choose(std::move(candidates), why);
+    if (std::ranges::count(formulas, taken.name, &Candidate::name) == 0) return std::nullopt;
+    for (std::size_t i = 0; i < holes_.size(); ++i) {
+      const auto formula = std::ranges::find(formulas_[i], taken.numbers[i], &SizeFormula::length);
+      if (formula != formulas_[i].end()) walk_.formulas_taken.push_back({magnitudes_of(holes_[i]), formula->form});
+    }
+    return taken.numbers;
   }
 
  private:
-  /// The length of the axis that an element is about; 1 for an axis that the node makes.
-  Expr axis_length(std::size_t element, std::size_t count) const {
-    const Dims& shape = walk_.input(0).shape;
-    const auto at = [&shape](int64_t axis) { return shape[normalize_axis(axis, ssize(shape))]; };
-    const auto axes = walk_.has_input(3) ? walk_.traced_inputs().constant_ints(3) : std::nullopt;
-    const onnx::AttributeProto* axis = proto_.attribute("axis");
-    switch (operands_.layout) {
-      case Layout::axis_attribute: return at(axis != nullptr ? axis->integers.at(0) : operands_.default_axis);
-      case Layout::listed_axes:
-      case Layout::every_axis: return axes ? at((*axes)[element % axes->size()]) : shape[element % shape.size()];
-      case Layout::output_shape: return count - element <= shape.size() ? shape[shape.size() + element - count] : 1;
-      case Layout::new_sides: break;
-    }
-    return 1;
+  bool is_suspect(const Hole& hole) const {
+    return std::abs(hole.seen[0].value) >= smallest_suspect && (hole.along == 1 || walk_.problem.is_freed(hole.along));
   }
 
-  bool examine(std::size_t input, std::size_t element) {
-    Dims& list = lists_[input];
-    const int64_t value = walk_.value_of(list[element]);
-    std::vector<Observation> seen = {{walk_.problem.original.symbols, static_cast<double>(value)}};
-    for (const Export& other : walk_.problem.others) {
-      const Node* counterpart = other.counterparts[walk_.node_index()];
-      if (counterpart == nullptr || counterpart->input(input) == absent) continue;
-      const auto theirs = other.trace.operands(*counterpart).constant_ints(input);
-      if (theirs && theirs->size() == list.size())
-        seen.push_back({other.symbols, static_cast<double>((*theirs)[element])});
-    }
-    const Expr length = axis_length(element, list.size());
-    const auto is_that_length = [length](const Observation& one) {
-      return static_cast<double>(evaluate(length, one.symbols)) == one.value;
+  /// A program uses a formula again and again, and a number that it has worked out all the more.
+  std::vector<SizeFormula> formulas_for(const Hole& hole, int most_cost) const {
+    std::vector<SizeFormula> formulas = integer_formulas(
+        terms_in_scope(walk_, lengths_at_hand(walk_, walk_.node().input(0)), hole.side), hole.seen, most_cost);
+    const Shape values = magnitudes_of(hole);
+    const auto rank = [&](const SizeFormula& formula) {
+      int gain = 0;
+      for (const TakenFormula& taken : walk_.formulas_taken) {
+        if (taken.form == formula.form) gain = std::max(gain, taken.values == values ? any_cost : familiar_form);
+      }
+      return formula.cost - gain;
     };
-    if (operands_.layout == Layout::output_shape && std::ranges::all_of(seen, is_that_length)) {
-      list[element] = length;
-      return true;
-    }
-    const bool is_suspect =
-        std::abs(seen[0].value) >= smallest_suspect && (length == 1 || walk_.problem.is_freed(length));
-    if (!is_suspect && !varies(seen)) return true;
-
-    const AxisRole by_place = element + 1 == list.size() ? AxisRole::width : AxisRole::height;
-    const AxisRole role = length.is_constant() ? by_place : role_of(length);
-    std::vector<SizeFormula> formulas = integer_formulas(terms_in_scope(walk_, walk_.input(0).shape, role), seen);
-    if (varies(seen)) {
-      if (formulas.empty()) return false;
-      some_vary_ = true;
-    } else {
-      std::erase_if(formulas, [](const SizeFormula& formula) { return formula.cost > most_suspect_cost; });
-    }
-    if (!formulas.empty()) holes_.push_back({input, element, std::move(formulas), varies(seen)});
-    // Beside a number that does follow the size, one that stayed the same most likely does not.
-    if (some_vary_) std::erase_if(holes_, [](const Hole& hole) { return !hole.varies; });
-    return true;
+    std::ranges::stable_sort(formulas, {}, rank);
+    return formulas;
   }
 
-  /// A program treats the height as it does the width, so a form that fits every hole comes first.
-  void prefer_shared_forms() {
-    const std::vector<Hole> all = holes_;
-    const auto is_shared = [&all](const SizeFormula& formula) {
-      return formula.cost <= most_suspect_cost && std::ranges::all_of(all, [&formula](const Hole& hole) {
-               return std::ranges::count(hole.formulas, formula.form, &SizeFormula::form) != 0;
-             });
+  /// A program treats the height as it does the width, so forms that fit both holes come first. That may show a
+  /// formula for a hole that never changed, such as the 0 after the longer side of a picture padded to a square.
+  void pair_up(std::size_t height, std::size_t width) {
+    if (formulas_[height].empty()) std::swap(height, width);
+    std::vector<SizeFormula>& leading = formulas_[height];
+    std::vector<SizeFormula>& following = formulas_[width];
+    if (leading.empty() || !(holes_[width].along == 1 || walk_.problem.is_freed(holes_[width].along))) return;
+    // Sharing a form makes up for no more than naming a second one costs.
+    const int most_cost = leading[0].cost + (following.empty() ? familiar_form : following[0].cost + familiar_form);
+    const std::vector<SizeFormula> theirs = following.empty() ? formulas_for(holes_[width], most_cost) : following;
+    std::vector<SizeFormula> shared[2];
+    for (const SizeFormula& formula : leading) {
+      const auto twin = std::ranges::find(theirs, formula.form, &SizeFormula::form);
+      if (twin == theirs.end() || formula.cost > most_cost) continue;
+      shared[0].push_back(formula);
+      shared[1].push_back(*twin);
+    }
+    if (shared[0].empty()) return;
+    if (following.empty()) {
+      // The other readings may leave that hole as it is.
+      const SizeFormula as_written{std::llround(holes_[width].seen[0].value), 0};
+      following.assign(leading.size(), as_written);
+    }
+    leading.insert(leading.begin(), shared[0].begin(), shared[0].end());
+    following.insert(following.begin(), shared[1].begin(), shared[1].end());
+  }
+
+  /// Those of `values` whose holes have a formula.
+  Dims changed(const Dims& values) const {
+    Dims some;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (!formulas_[i].empty()) some.push_back(values[i]);
+    }
+    return some;
+  }
+
+  /// The best formula of each hole, then the second best, and so on; but none that gives what one of `others` does.
+  std::vector<Candidate> as_candidates(const Dims& written, const std::vector<Candidate>& others) const {
+    const auto are_alike = [this](const Dims& a, const Dims& b) {
+      return std::ranges::equal(a, b, [this](Expr x, Expr y) { return !walk_.problem.differ_somewhere(x, y); });
     };
-    for (Hole& hole : holes_) std::stable_partition(hole.formulas.begin(), hole.formulas.end(), is_shared);
-  }
-
-  void write(const Dims& lengths) {
-    for (std::size_t i = 0; i < holes_.size(); ++i) lists_[holes_[i].input][holes_[i].element] = lengths[i];
-    for (const auto& [input, list] : lists_) {
-      Fact fact = Fact::of(list);
-      fact.shape = walk_.input(input).shape;
-      walk_.editor.set_input(input, fact.shape.empty() ? walk_.editor.scalar(list[0]) : walk_.editor.list(list));
-      walk_.replace_input(input, std::move(fact), walk_.axes(input));
+    const Dims kept_shape = about_.shape_with(written);
+    std::size_t longest = 0;
+    for (const auto& formulas : formulas_) longest = std::max(longest, formulas.size());
+    std::vector<Candidate> candidates;
+    for (std::size_t nth = 0; nth < longest && candidates.size() < most_formulas_offered; ++nth) {
+      Dims values = written;
+      for (std::size_t i = 0; i < holes_.size(); ++i) {
+        if (!formulas_[i].empty()) values[i] = formulas_[i][nth < formulas_[i].size() ? nth : 0].length;
+      }
+      if (std::ranges::any_of(candidates, [&](const Candidate& known) { return are_alike(known.numbers, values); }))
+        continue;
+      const Dims shape = about_.shape_with(values);
+      const auto has_that_shape = [&](const Candidate& other) { return are_alike(other.shape, shape); };
+      if (about_.shape_tells_all && !are_alike(shape, kept_shape) && std::ranges::any_of(others, has_that_shape))
+        continue;
+      candidates.push_back(
+          {candidates.empty() ? "formula" : fmt::format("formula-{}", candidates.size() + 1),
+           fmt::format("uses {} in place of {}", in_brackets(changed(values)), in_brackets(changed(written))), shape,
+           values});
     }
-    walk_.infer();
+    return candidates;
   }
 
   Walk& walk_;
-  const SizeOperands& operands_;
-  const onnx::NodeProto& proto_;
-  /// By input.
-  std::map<std::size_t, Dims> lists_;
-  std::vector<Hole> holes_;
+  const Holes& about_;
+  const std::vector<Hole>& holes_;
+  /// For each hole, likeliest first.
+  std::vector<std::vector<SizeFormula>> formulas_;
   bool some_vary_ = false;
 };
 
-/// A kernel is an attribute, so it cannot be made to follow the size. It can only be pointed out.
-void flag_pool_kernel(Walk& walk) {
-  const auto window = window_of(walk.problem, walk.node());
-  if (!window || !has_freed_side(walk)) return;
-  for (std::size_t side = 0; side < 2; ++side) {
-    if (window->kernel[side] < smallest_suspect_kernel || window->strides[side] == 1) continue;
-    std::vector<Observation> seen = {{walk.problem.original.symbols, static_cast<double>(window->kernel[side])}};
-    // If another export has another kernel, the repair is refused in any case.
-    for (const Export& other : walk.problem.others) seen.push_back({other.symbols, seen[0].value});
-    const std::vector<SizeFormula> formulas = integer_formulas(std::vector{Term{walk.input(0).shape[side + 2]}}, seen);
-    if (formulas.empty() || formulas[0].cost > most_suspect_cost) continue;
-    walk.choose(
-        {{"keep", fmt::format("keeps its kernel {}, though {} may have been {}", in_brackets(to_dims(window->kernel)),
-                              window->kernel[side], to_string(formulas[0].length))}},
-        {.doubt = Doubt::strong});
-    return;
-  }
-}
-
 }  // namespace
 
-void fill_holes(Walk& walk) {
-  const bool is_decided = !walk.decisions.empty() && walk.decisions.back().node == walk.node_index();
-  if (!is_decided && walk.node().type.ends_with("Pool")) flag_pool_kernel(walk);
-  const SizeOperands* operands = size_operands_of(walk.node());
-  if (operands == nullptr || walk.input(0).is_known()) return;
-  if (is_decided &&
-      (walk.decisions.back().is_stated || !(walk.decisions.back().keeps() || walk.decisions.back().is_contradicted)))
-    return;
-  HoleFiller filler(walk, *operands);
-  if (!filler.find_holes()) return;
-  if (is_decided) {
-    const Decision& decision = walk.decisions.back();
-    if (!filler.some_vary() && decision.is_reported()) return;
-    walk.decisions.pop_back();
+std::vector<Observation> observe(const Walk& walk,
+                                 const std::function<std::optional<double>(const Export&, const Node&)>& read) {
+  const Export& own = walk.problem.original;
+  std::vector<Observation> seen = {{own.symbols, read(own, walk.node()).value()}};
+  for (const Export& other : walk.problem.others) {
+    const Node* counterpart = other.counterparts[walk.node_index()];
+    if (const auto value = counterpart != nullptr ? read(other, *counterpart) : std::nullopt)
+      seen.push_back({other.symbols, *value});
+    if (other.has_dropped(walk.node())) seen.push_back({other.symbols, 0});
   }
-  filler.fill();
+  return seen;
+}
+
+std::optional<Dims> fill_holes(Walk& walk, const Holes& holes) {
+  if (const Decision* own = walk.own_decision(); own != nullptr && !own->is_contradicted) {
+    const bool is_forced = own->proof ? !(own->keeps() && own->proof->rests_on_exports()) : own->by_elimination;
+    if (own->is_stated || is_forced) return std::nullopt;
+  }
+  HoleFiller filler(walk, holes);
+  return filler.find_formulas() ? filler.decide() : std::nullopt;
 }
 
 bool has_rival_formula(const Walk& walk, const Candidate& candidate) {
-  if (size_operands_of(walk.node()) == nullptr) return false;
   const Problem& problem = walk.problem;
   const Dims& input = walk.input(0).shape;
   const Shape output = walk.traced_output();

@@ -117,7 +117,21 @@ std::vector<const Node*> find_counterparts(const Graph& graph, const Graph& othe
   return counterparts;
 }
 
+Export body_of(const Export& file, const Node& node, std::size_t body) {
+  return {std::make_shared<const Subject>(*file.subject, node, body), file.shapes, *trace_of_body(file, node, body),
+          file.symbols};
+}
+
 }  // namespace
+
+bool Export::has_dropped(const Node& node) const {
+  return node.type == "Pad" && std::ranges::count(subject->graph.nodes, node.type, &Node::type) == 0;
+}
+
+const Analysis* trace_of_body(const Export& file, const Node& node, std::size_t body) {
+  const NodeAnalysis* known = file.trace.of(node);
+  return known != nullptr && body < known->subgraphs.size() ? known->subgraphs[body].analysis.get() : nullptr;
+}
 
 std::vector<std::string> sides_that_work(const Graph& graph) {
   std::vector<std::vector<bool>> was_free;
@@ -137,7 +151,11 @@ std::vector<std::string> sides_that_work(const Graph& graph) {
 Problem::Problem(std::shared_ptr<const Subject> subject,
                  const std::vector<std::shared_ptr<const Subject>>& other_subjects,
                  const UnfreezeOptions& unfreeze_options, bool keep_batch)
-    : options(unfreeze_options), original{std::move(subject)}, uses(graph()) {
+    : own_pool_(std::make_unique<SizePool>()),
+      options(unfreeze_options),
+      pool(*own_pool_),
+      original{std::move(subject)},
+      uses(graph()) {
   std::vector<std::vector<bool>> was_free;
   original.shapes = export_shapes(graph(), options.exported_at, was_free);
   free_axes(was_free, keep_batch);
@@ -156,6 +174,34 @@ Problem::Problem(std::shared_ptr<const Subject> subject,
       probes_[1][symbol] = factor * (length - 1) + 1 + (length == 1 ? factor : 0);
       probes_[2][symbol] = length + factor * 384;
     }
+  }
+  // The steps give sides with many remainders, and make each side the longer in turn.
+  constexpr int64_t rounds = 64;
+  for (int64_t round = 1; round <= rounds; ++round) {
+    Shape& symbols = spread_.emplace_back(original.symbols);
+    for (int64_t symbol = 0; symbol < ssize(symbols); ++symbol)
+      symbols[symbol] += round * ((round + symbol) % 2 == 0 ? 1 : 37) + round / 2 * symbol;
+  }
+}
+
+Problem::Problem(const Problem& outer, int node, std::size_t body, std::vector<Fact> body_inputs)
+    : options(outer.options),
+      pool(outer.pool),
+      original(body_of(outer.original, outer.graph().nodes[node], body)),
+      uses(graph()),
+      inputs(std::move(body_inputs)),
+      roles(outer.roles),
+      frozen(outer.frozen),
+      is_frozen(outer.is_frozen),
+      outer_(&outer),
+      spread_(outer.spread_),
+      probes_(outer.probes_),
+      batch_probe_(outer.batch_probe_) {
+  for (const Export& other : outer.others) {
+    const Node* counterpart = other.counterparts[node];
+    if (counterpart == nullptr || trace_of_body(other, *counterpart, body) == nullptr) continue;
+    Export& theirs = others.emplace_back(body_of(other, *counterpart, body));
+    theirs.counterparts = find_counterparts(graph(), theirs.subject->graph);
   }
 }
 
@@ -231,6 +277,12 @@ Export Problem::compare_with(std::shared_ptr<const Subject> subject) {
   return other;
 }
 
+std::vector<Shape> Problem::shapes_at(const Shape& symbols) const {
+  std::vector<Shape> shapes;
+  for (const Fact& input : inputs) shapes.push_back(shape_at(input.shape, symbols));
+  return shapes;
+}
+
 bool Problem::is_freed(Expr length) const {
   const std::vector<int> symbols = symbols_in(length);
   if (symbols.empty() || symbols.back() >= ssize(roles)) return false;
@@ -244,15 +296,7 @@ bool Problem::grow_alike(Expr a, Expr b) const {
 }
 
 bool Problem::differ_somewhere(Expr a, Expr b) const {
-  // The steps give sides with many remainders, and make each side the longer in turn.
-  constexpr int64_t rounds = 64;
-  for (int64_t round = 1; round <= rounds && a != b; ++round) {
-    Shape symbols = original.symbols;
-    for (int64_t symbol = 0; symbol < ssize(symbols); ++symbol)
-      symbols[symbol] += round * ((round + symbol) % 2 == 0 ? 1 : 37) + round / 2 * symbol;
-    if (evaluate(a, symbols) != evaluate(b, symbols)) return true;
-  }
-  return false;
+  return a != b && std::ranges::any_of(spread_, [&](const Shape& at) { return evaluate(a, at) != evaluate(b, at); });
 }
 
 bool Problem::has_export_size() const {
@@ -263,6 +307,7 @@ bool Problem::has_export_size() const {
 }
 
 std::optional<Expr> Problem::side(AxisRole role) const {
+  if (outer_ != nullptr) return outer_->side(role);
   for (const Fact& input : inputs) {
     for (const Expr length : input.shape) {
       if (role_of(length) == role && !length.is_constant()) return length;

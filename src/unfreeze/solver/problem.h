@@ -18,7 +18,13 @@ struct Export {
   Shape symbols;
   /// For each node of the model under repair, its counterpart in this export; or null.
   std::vector<const Node*> counterparts;
+
+  /// Whether this is a Pad of the model under repair that is missing here, as one of zeros may be.
+  bool has_dropped(const Node& node) const;
 };
+
+/// Null for a body that cannot run at the export's size.
+const Analysis* trace_of_body(const Export& file, const Node& node, std::size_t body);
 
 /// The sides and sequence axes that the file leaves free, as "INPUT:AXIS". None if a constant holds one of them.
 std::vector<std::string> sides_that_work(const Graph& graph);
@@ -28,17 +34,21 @@ class Problem {
   /// With `keep_batch`, a batch size that the file fixes stays so.
   Problem(std::shared_ptr<const Subject> subject, const std::vector<std::shared_ptr<const Subject>>& others,
           const UnfreezeOptions& options, bool keep_batch);
+  /// Of one of the bodies of a node of `outer`, which `trace_of_body` must know.
+  Problem(const Problem& outer, int node, std::size_t body, std::vector<Fact> body_inputs);
 
   const Subject& subject() const { return *original.subject; }
   const Graph& graph() const { return original.subject->graph; }
 
   /// At the export size.
   int64_t value_of(Expr length) const { return evaluate(length, original.symbols); }
+  std::vector<Shape> shapes_at(const Shape& symbols) const;
   /// Whether `length` depends on an axis, other than the batch, that was frozen in the file and is now free.
   bool is_freed(Expr length) const;
   /// Whether two lengths are also equal in a larger batch, and at some larger size.
   bool grow_alike(Expr a, Expr b) const;
-  /// Whether two lengths differ at one of a spread of sizes: odd and even, tall and wide.
+  /// Sizes at which formulas that are not the same differ: odd and even, tall and wide.
+  const std::vector<Shape>& spread_of_sizes() const { return spread_; }
   bool differ_somewhere(Expr a, Expr b) const;
   /// Whether the file is frozen along more than the batch. If not, the sizes of `original` are just an example.
   bool has_export_size() const;
@@ -51,8 +61,13 @@ class Problem {
   /// Whether node `later` needs a result of node `earlier`, or is that node.
   bool depends_on(int later, int earlier) const;
 
+ private:
+  /// Null in a body, which shares the pool of the main graph.
+  std::unique_ptr<SizePool> own_pool_;
+
+ public:
   const UnfreezeOptions& options;
-  mutable SizePool pool;
+  SizePool& pool;
   Export original;
   std::vector<Export> others;
   Uses uses;
@@ -67,6 +82,8 @@ class Problem {
   void free_axes(const std::vector<std::vector<bool>>& was_free, bool keep_batch);
   Export compare_with(std::shared_ptr<const Subject> subject);
 
+  const Problem* outer_ = nullptr;
+  std::vector<Shape> spread_;
   /// Larger sizes, of which a model that is not frozen takes at least one.
   std::vector<Shape> probes_;
   Shape batch_probe_;

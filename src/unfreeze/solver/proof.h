@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace anysize::unfreezer {
@@ -9,7 +10,7 @@ namespace anysize::unfreezer {
 /// Why every other candidate is impossible. There are no other grounds than these.
 class Proof {
  public:
-  static Proof others_contradict_an_export() { return Proof("the other exports rule out every other reading"); }
+  static Proof others_contradict_an_export() { return Proof(std::string(by_exports)); }
   static Proof others_fail_at_other_sizes(std::string why) { return Proof(std::move(why)); }
   /// The same, where they fail at node `join`. That holds only if the length that they meet there is itself certain.
   static Proof others_fail_at_join(int join, std::string why) { return Proof(std::move(why), join); }
@@ -19,8 +20,12 @@ class Proof {
   const std::string& reason() const { return reason_; }
   /// Or -1.
   int join() const { return join_; }
+  /// Such a proof covers only the candidates that were compared with the exports.
+  bool rests_on_exports() const { return reason_ == by_exports; }
 
  private:
+  static constexpr std::string_view by_exports = "the other exports rule out every other reading";
+
   explicit Proof(std::string reason, int join = -1) : reason_(std::move(reason)), join_(join) {}
 
   std::string reason_;

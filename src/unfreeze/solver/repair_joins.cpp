@@ -207,6 +207,7 @@ void repair_concat(Walk& walk) {
 }
 
 void repair_scatter(Walk& walk) {
+  if (repair_assignment(walk)) return;
   Join join(walk);
   for (std::size_t axis = 0; axis + 1 < walk.axes(1).size(); ++axis) join.unite({{1, axis}, {2, axis}});
   // An assignment to a slice of a tensor of zeros, say: the axes that the slice spans whole are the tensor's own.

@@ -7,7 +7,8 @@
 #include "base/dtype.h"
 #include "base/fail.h"
 #include "base/text.h"
-#include "unfreeze/solver/grammar.h"
+#include "unfreeze/solver/holes.h"
+#include "unfreeze/solver/literals.h"
 #include "unfreeze/solver/repair_rules.h"
 
 namespace anysize::unfreezer {
@@ -18,29 +19,40 @@ constexpr int64_t smallest_length = 13;
 constexpr int64_t longest_list = 16;
 constexpr std::size_t most_number_formulas = 4;
 
-/// Each element is `scale` times its length to the power `power`, over `divisor`.
+/// A SizeFormula with a length for each element of a list.
 struct LengthPowers {
   Dims lengths;
   double power = 1;
   Expr divisor = 1;
   double scale = 1;
+  bool is_logarithm = false;
+  int cost = 0;
 
-  bool operator==(const LengthPowers& other) const = default;
+  static LengthPowers of(const SizeFormula& one) {
+    return {{one.length}, one.power, one.divisor, one.scale, one.is_logarithm, one.cost};
+  }
 
-  bool gives(const Tensor& numbers, std::span<const int64_t> symbols) const {
-    const std::vector<double> values = read_as<double>(numbers);
-    return std::equal(values.begin(), values.end(), lengths.begin(), lengths.end(), [&](double value, Expr length) {
-      const double exact = std::pow(evaluate(length, symbols), power) / static_cast<double>(evaluate(divisor, symbols));
-      return rounds_to(scale * exact, value);
-    });
+  bool is_whole() const { return power == 1 && divisor == 1 && scale == 1 && !is_logarithm; }
+
+  std::vector<double> at(std::span<const int64_t> symbols) const {
+    std::vector<double> values;
+    for (const Expr length : lengths)
+      values.push_back(value_at({length, 0, scale, power, divisor, is_logarithm}, symbols));
+    return values;
+  }
+
+  bool gives(const std::vector<double>& values, std::span<const int64_t> symbols) const {
+    return std::ranges::equal(at(symbols), values, rounds_to);
   }
 
   std::string as_text() const {
     const std::string base = lengths.size() == 1 ? "(" + to_string(lengths[0]) + ")" : in_brackets(lengths);
-    if (divisor != 1) return fmt::format("{}/({})", base, to_string(divisor));
     if (power == -0.25) return fmt::format("1/sqrt(sqrt{})", base);
-    const std::string factor = power < 0 ? fmt::format("{}/", scale) : scale != 1 ? fmt::format("{}*", scale) : "";
-    return fmt::format("{}{}{}", factor, std::abs(power) == 1 ? "" : "sqrt", base);
+    const std::string factor = power < 0    ? fmt::format("{:.7g}/", scale)
+                               : scale != 1 ? fmt::format("{:.7g}*", scale)
+                                            : "";
+    const char* function = is_logarithm ? "log" : std::abs(power) == 1 ? "" : "sqrt";
+    return factor + function + base + (divisor != 1 ? fmt::format("/({})", to_string(divisor)) : "");
   }
 };
 
@@ -109,37 +121,66 @@ bool is_fixed_length(const Walk& walk, int64_t length) {
   });
 }
 
-/// What the grammar offers for a single number. Unless it varies, only what is unlikely to fit by chance.
-std::vector<SizeFormula> formulas_for_number(const Walk& walk, std::size_t input, const Dims& data) {
-  const Tensor& number = walk.input(input).constant;
-  std::vector<Observation> seen = {{walk.problem.original.symbols, read_as<double>(number)[0]}};
-  for (const Export& other : walk.problem.others) {
-    const Node* counterpart = other.counterparts[walk.node_index()];
-    if (counterpart == nullptr || counterpart->input(input) == absent) continue;
-    const Tensor& theirs = other.trace.facts[counterpart->inputs[input]].constant;
-    if (theirs && theirs.size() == 1) seen.push_back({other.symbols, read_as<double>(theirs)[0]});
-  }
-  const double magnitude = std::max(seen[0].value, 1 / seen[0].value);
+/// What the grammar offers for one number. Unless it varies, only what is unlikely to fit by chance.
+std::vector<SizeFormula> formulas_for_number(const Walk& walk, std::span<const Observation> seen,
+                                             std::span<const Term> terms) {
+  const double magnitude = std::max(std::abs(seen[0].value), std::abs(1 / seen[0].value));
   const bool is_everyday = magnitude < smallest_length && rounds_to(std::round(4 * magnitude), 4 * magnitude);
-  if (!varies(seen) && (seen[0].value <= 0 || is_everyday)) return {};
+  if (!varies(seen) && (is_everyday || !std::isfinite(magnitude))) return {};
 
-  const std::vector<Term> terms = terms_in_scope(walk, data);
-  std::vector<SizeFormula> formulas = real_formulas(terms, seen);
-  if (varies(seen)) {
-    std::ranges::copy(integer_formulas(terms, seen), std::back_inserter(formulas));
-    std::ranges::stable_sort(formulas, {}, &SizeFormula::cost);
-    return formulas;
+  const int most_cost = most_suspect_cost(seen);
+  std::vector<SizeFormula> formulas = real_formulas(terms, seen, most_cost);
+  std::ranges::copy(integer_formulas(terms, seen, most_cost), std::back_inserter(formulas));
+  std::vector<Observation> inverses(seen.begin(), seen.end());
+  for (Observation& one : inverses) one.value = as_literal(1 / one.value).value;
+  for (SizeFormula formula : integer_formulas(terms, inverses, most_cost - 1)) {
+    formula.power = -1;
+    formulas.push_back(formula);
   }
+  std::ranges::stable_sort(formulas, {}, &SizeFormula::cost);
+  if (varies(seen)) return formulas;
+  const double square = magnitude * magnitude;
+  const bool is_root = magnitude != std::round(magnitude) && square < longest_image_side &&
+                       rounds_to(std::sqrt(std::round(square)), magnitude);
+  if (!formulas.empty() && is_root && is_fixed_length(walk, std::llround(square))) return {};
   std::erase_if(formulas, [&](const SizeFormula& formula) {
-    const int64_t length = walk.value_of(formula.length);
-    return formula.cost > most_suspect_cost || length < smallest_length ||
-           (std::abs(formula.power) != 1 && is_fixed_length(walk, length));
+    const int64_t length = std::abs(walk.value_of(formula.length));
+    return length < smallest_length || (std::abs(formula.power) != 1 && is_fixed_length(walk, length));
   });
   return formulas;
 }
 
+/// Formulas that do the same to each element of a list, as in [W - 1, H - 1]. `seen` is by element.
+std::vector<LengthPowers> formulas_for_list(const Walk& walk, const std::vector<std::vector<Observation>>& seen,
+                                            const Dims& data, bool x_first) {
+  std::vector<LengthPowers> lists;
+  for (std::size_t element = 0; element < seen.size() && (element == 0 || !lists.empty()); ++element) {
+    const AxisRole side = seen.size() == 1                ? AxisRole::other
+                          : (element % 2 == 0) == x_first ? AxisRole::width
+                                                          : AxisRole::height;
+    const std::vector<SizeFormula> formulas =
+        formulas_for_number(walk, seen[element], terms_in_scope(walk, data, side));
+    if (element == 0) {
+      std::ranges::transform(formulas, std::back_inserter(lists), LengthPowers::of);
+      continue;
+    }
+    for (LengthPowers& list : lists) {
+      const auto alike = std::ranges::find_if(formulas, [&list](const SizeFormula& one) {
+        return one.power == list.power && one.divisor == list.divisor && rounds_to(one.scale, list.scale) &&
+               one.is_logarithm == list.is_logarithm;
+      });
+      if (alike == formulas.end()) continue;
+      list.lengths.push_back(alike->length);
+      list.cost = std::max(list.cost, alike->cost);
+    }
+    std::erase_if(lists, [element](const LengthPowers& list) { return list.lengths.size() <= element; });
+  }
+  return lists;
+}
+
 void write(Editor& editor, std::size_t input, const LengthPowers& formula, const Tensor& old) {
   std::string number = editor.cast(editor.list(formula.lengths), old.dtype());
+  if (formula.is_logarithm) number = editor.add("Log", {number});
   if (std::abs(formula.power) != 1) number = editor.add("Sqrt", {number});
   if (formula.power == -0.25) number = editor.add("Sqrt", {number});
   if (formula.power < 0) number = editor.add("Reciprocal", {number});
@@ -150,79 +191,138 @@ void write(Editor& editor, std::size_t input, const LengthPowers& formula, const
       input, old.shape().size() == 1 ? number : editor.add("Reshape", {number, editor.list(to_dims(old.shape()))}));
 }
 
+class NumberRepair {
+ public:
+  /// `data` is what the numbers are applied to, if anything.
+  NumberRepair(Walk& walk, std::size_t input, ValueId data)
+      : walk_(walk),
+        input_(input),
+        data_(data),
+        numbers_(walk.input(input).constant),
+        values_(read_as<double>(numbers_)) {}
+
+  void repair() {
+    offer_what_the_graph_suggests();
+    const bool is_suggested = !formulas_.empty();
+    std::vector<std::vector<Observation>> seen;
+    int literal = 0;
+    for (std::size_t element = 0; element < values_.size(); ++element) {
+      seen.push_back(observe(walk_, [&](const Export& file, const Node& node) -> std::optional<double> {
+        const std::vector<double> theirs = numbers_in(file, node, input_);
+        return theirs.size() == values_.size() ? std::optional(theirs[element]) : std::nullopt;
+      }));
+      if (std::ranges::find(values_, values_[element]) == values_.begin() + element)
+        literal += literal_cost(seen.back());
+    }
+    offer_the_grammar(seen);
+    if (formulas_.empty()) return;
+    const int cost = formulas_[0].cost;
+    decide(is_suggested || beats_literal(cost, literal, values_.size() == 1 ? bias::count : bias::position),
+           {.doubt = is_suggested ? Doubt::strong : doubt_from(cost, literal),
+            .has_unlisted_rival = !is_beyond_chance(cost, literal)});
+  }
+
+ private:
+  /// None if the input is no constant there.
+  static std::vector<double> numbers_in(const Export& file, const Node& node, std::size_t input) {
+    const Tensor constant = node.input(input) != absent ? file.trace.facts[node.inputs[input]].constant : Tensor();
+    return constant ? read_as<double>(constant) : std::vector<double>();
+  }
+
+  void offer(const std::optional<LengthPowers>& formula) {
+    if (!formula || !(formula->is_whole() || is_float(numbers_.dtype()))) return;
+    const auto is_the_same = [&](const LengthPowers& known) {
+      return std::ranges::all_of(walk_.problem.spread_of_sizes(),
+                                 [&](const Shape& size) { return known.gives(formula->at(size), size); });
+    };
+    if (formula->gives(values_, walk_.problem.original.symbols) && std::ranges::none_of(formulas_, is_the_same))
+      formulas_.push_back(*formula);
+  }
+
+  void offer_what_the_graph_suggests() {
+    const bool scales = walk_.node().type == "Mul" || walk_.node().type == "Div";
+    for (const Expr stride : strides_of_indices(walk_, data_)) {
+      for (const double power : {1.0, -1.0}) offer(LengthPowers{{stride}, power});
+    }
+    if (const auto count = scales ? count_summed_next(walk_) : std::nullopt;
+        count && walk_.value_of(*count) >= smallest_length) {
+      for (const double power : {1.0, -1.0, 0.5, -0.5, -0.25}) offer(LengthPowers{{*count}, power});
+    }
+    if (const auto count = scales ? reduced_count(walk_, data_) : std::nullopt) {
+      for (const double power : {1.0, -1.0}) {
+        for (const Expr length : {*count, *count - 1}) offer(LengthPowers{{length}, power});
+      }
+      offer(LengthPowers{{*count}, 1, *count - 1});
+      for (const double power : {0.5, -0.5}) {
+        if (walk_.value_of(*count) >= smallest_length) offer(LengthPowers{{*count}, power});
+      }
+    }
+    if (values_.size() % 2 != 0) return;
+    // Boxes and points have x first, and a size by itself the height.
+    for (const bool x_first : {data_ != absent, data_ == absent}) {
+      offer(as_sides(walk_, values_, 1, x_first));
+      if (scales) offer(as_sides(walk_, values_, -1, x_first));
+    }
+  }
+
+  void offer_the_grammar(const std::vector<std::vector<Observation>>& seen) {
+    const Dims data = lengths_at_hand(walk_, data_);
+    std::vector<LengthPowers> found = formulas_for_list(walk_, seen, data, true);
+    if (seen.size() > 1) std::ranges::copy(formulas_for_list(walk_, seen, data, false), std::back_inserter(found));
+    std::ranges::stable_sort(found, {}, &LengthPowers::cost);
+    const std::size_t most = formulas_.size() + most_number_formulas;
+    for (std::size_t i = 0; i < found.size() && formulas_.size() < most; ++i) offer(found[i]);
+  }
+
+  void decide(bool is_likely, const Justification& why) {
+    const std::string number = values_.size() == 1 ? fmt::format("{:.6g}", values_[0]) : "'" + walk_.name(input_) + "'";
+    std::vector<Candidate> candidates;
+    for (const LengthPowers& formula : formulas_) {
+      Candidate& candidate = candidates.emplace_back(
+          Candidate{candidates.empty() ? "follow" : fmt::format("follow-{}", candidates.size() + 1),
+                    fmt::format("uses {} in place of {}", formula.as_text(), number),
+                    {},
+                    {ssize(candidates)},
+                    Candidate::Likelihood::unlikely});
+      candidate.values_at = [formula](std::span<const int64_t> symbols) { return formula.at(symbols); };
+    }
+    Candidate keep{"keep", "keeps the number " + number};
+    keep.values_at = [values = values_](std::span<const int64_t>) { return values; };
+    candidates.insert(is_likely ? candidates.end() : candidates.begin(), keep);
+    for (Candidate& candidate : candidates) {
+      candidate.fits = [input = input_, values_at = candidate.values_at](const Export& other, const Node& counterpart) {
+        const std::vector<double> theirs = numbers_in(other, counterpart, input);
+        return theirs.empty() || std::ranges::equal(values_at(other.symbols), theirs, rounds_to);
+      };
+    }
+    const Candidate taken = walk_.choose(std::move(candidates), why);
+    if (taken.name == "keep") return;
+    write(walk_.editor, input_, formulas_[walk_.value_of(taken.numbers[0])], numbers_);
+    if (data_ == absent) walk_.replace_input(input_, {numbers_.dtype(), walk_.input(input_).shape}, walk_.axes(input_));
+  }
+
+  Walk& walk_;
+  std::size_t input_;
+  ValueId data_;
+  Tensor numbers_;
+  std::vector<double> values_;
+  /// Likeliest first.
+  std::vector<LengthPowers> formulas_;
+};
+
 }  // namespace
 
 void repair_number(Walk& walk, std::size_t input) {
-  const Tensor numbers = walk.input(input).constant;
-  const std::size_t data = input == 0 ? 1 : 0;
-  if (!numbers || numbers.size() > longest_list || !walk.has_input(data) || walk.input(data).is_known()) return;
-  const bool scales = walk.node().type == "Mul" || walk.node().type == "Div";
-  const std::vector<double> values = read_as<double>(numbers);
-  std::vector<LengthPowers> formulas;
-  const auto offer = [&](const std::optional<LengthPowers>& formula) {
-    if (!formula || std::ranges::count(formulas, *formula) != 0) return;
-    const bool is_whole = formula->power == 1 && formula->divisor == 1 && formula->scale == 1;
-    if ((is_whole || is_float(numbers.dtype())) && formula->gives(numbers, walk.problem.original.symbols))
-      formulas.push_back(*formula);
-  };
-  for (const Expr stride : strides_of_indices(walk, walk.node().inputs[data])) {
-    for (const double power : {1.0, -1.0}) offer(LengthPowers{{stride}, power});
-  }
-  if (const auto count = count_summed_next(walk); count && scales && walk.value_of(*count) >= smallest_length) {
-    for (const double power : {1.0, -1.0, 0.5, -0.5, -0.25}) offer(LengthPowers{{*count}, power});
-  }
-  if (const auto count = reduced_count(walk, walk.node().inputs[data]); count && scales) {
-    for (const double power : {1.0, -1.0}) {
-      for (const Expr length : {*count, *count - 1}) offer(LengthPowers{{length}, power});
-    }
-    offer(LengthPowers{{*count}, 1, *count - 1});
-    for (const double power : {0.5, -0.5}) {
-      if (walk.value_of(*count) >= smallest_length) offer(LengthPowers{{*count}, power});
-    }
-  }
-  if (!values.empty() && values.size() % 2 == 0) {
-    for (const bool x_first : {true, false}) {
-      offer(as_sides(walk, values, 1, x_first));
-      if (scales) offer(as_sides(walk, values, -1, x_first));
-    }
-  }
-  const bool is_likely = !formulas.empty();
-  if (values.size() == 1) {
-    const std::size_t most = formulas.size() + most_number_formulas;
-    for (const SizeFormula& formula : formulas_for_number(walk, input, walk.input(data).shape)) {
-      if (formulas.size() < most) offer(LengthPowers{{formula.length}, formula.power, formula.divisor, formula.scale});
-    }
-  }
-  if (formulas.empty()) return;
-
-  const auto theirs = [input](const Export& other, const Node& counterpart) {
-    return other.trace.facts[counterpart.inputs.at(input)].constant;
-  };
-  const std::string number = values.size() == 1 ? fmt::format("{:.6g}", values[0]) : "'" + walk.name(input) + "'";
-  std::vector<Candidate> candidates;
-  for (const LengthPowers& formula : formulas) {
-    Candidate& candidate = candidates.emplace_back(
-        Candidate{candidates.empty() ? "follow" : fmt::format("follow-{}", candidates.size() + 1),
-                  fmt::format("uses {} in place of {}", formula.as_text(), number),
-                  {},
-                  {ssize(candidates)}});
-    if (!is_likely) candidate.likelihood = Candidate::Likelihood::unlikely;
-    candidate.fits = [theirs, formula](const Export& other, const Node& counterpart) {
-      return !theirs(other, counterpart) || formula.gives(theirs(other, counterpart), other.symbols);
-    };
-  }
-  Candidate keep{"keep", "keeps the number " + number};
-  keep.fits = [theirs, values](const Export& other, const Node& counterpart) {
-    return !theirs(other, counterpart) || read_as<double>(theirs(other, counterpart)) == values;
-  };
-  candidates.insert(is_likely ? candidates.end() : candidates.begin(), keep);
-  const Candidate taken = walk.choose(std::move(candidates), {.doubt = Doubt::strong});
-  if (taken.name != "keep") write(walk.editor, input, formulas[walk.value_of(taken.numbers[0])], numbers);
+  const Tensor& numbers = walk.input(input).constant;
+  if (!numbers || numbers.size() == 0 || numbers.size() > longest_list || numbers.dtype() == DType::boolean) return;
+  const ValueId data = walk.node().input(input == 0 ? 1 : 0);
+  if (data == absent || !walk.fact_of(data).is_known()) NumberRepair(walk, input, data).repair();
 }
 
 void repair_numbers(Walk& walk) {
-  if (walk.node().inputs.size() != 2 || walk.node().type == "Pow") return;
-  for (const std::size_t input : {0, 1}) repair_number(walk, input);
+  // Their constants are scales and zero points.
+  if (walk.node().type.starts_with("QLinear")) return;
+  for (std::size_t input = 0; input < walk.node().inputs.size(); ++input) repair_number(walk, input);
 }
 
 }  // namespace anysize::unfreezer

@@ -11,23 +11,6 @@ namespace {
 
 using Likelihood = Candidate::Likelihood;
 
-/// The window of a 2-D convolution or pool, from the file's attributes, which the quantized and fused kinds share.
-std::optional<Window> window_of(const Subject& subject, const Analysis& trace, const Node& node) {
-  const bool is_pool = node.type == "MaxPool" || node.type == "AveragePool";
-  if (!is_pool && !node.type.ends_with("Conv") && node.type != "ConvInteger") return std::nullopt;
-  const Operands inputs = trace.operands(node);
-  const onnx::NodeProto& proto = subject.proto_of(node);
-  const auto list = [&proto](const char* name, const Shape& fallback) {
-    const onnx::AttributeProto* attribute = proto.attribute(name);
-    return attribute != nullptr && !attribute->integers.empty() ? attribute->integers : fallback;
-  };
-  const onnx::AttributeProto* mode = proto.attribute("auto_pad");
-  if (inputs.rank(0) != 4 || (mode != nullptr && mode->texts.at(0).starts_with("SAME"))) return std::nullopt;
-  const auto kernel = is_pool ? Shape() : to_shape(spatial(inputs.shape(node.type == "QLinearConv" ? 3 : 1)));
-  if (!kernel || list("dilations", {1, 1}) != Shape{1, 1}) return std::nullopt;
-  return Window{list("kernel_shape", *kernel), list("strides", {1, 1}), {1, 1}, list("pads", {0, 0, 0, 0})};
-}
-
 /// TensorFlow's SAME padding: before each side, then after each.
 Dims same_pads(const Window& window, std::span<const Expr> sides) {
   Dims pads(4);
@@ -65,7 +48,7 @@ bool pads_like_tensorflow(const Problem& problem) {
   const std::string& producer = problem.subject().proto.producer_name;
   if (producer.starts_with("tf") || producer.find("eras") != std::string::npos) return true;
   return std::any_of(problem.graph().nodes.begin(), problem.graph().nodes.end(), [&problem](const Node& node) {
-    const auto window = window_of(problem, node);
+    const auto window = window_of(problem.original, node);
     return window && is_asymmetric(window->pads) &&
            has_same_pads(*window, problem.original.trace.operands(node).shape(0));
   });
@@ -110,8 +93,21 @@ std::optional<int64_t> window_cut_after(const Walk& walk, const Shape& sides) {
 
 }  // namespace
 
-std::optional<Window> window_of(const Problem& problem, const Node& node) {
-  return window_of(problem.subject(), problem.original.trace, node);
+std::optional<Window> window_of(const Export& file, const Node& node) {
+  // From the file's attributes, which the quantized and fused kinds share.
+  const bool is_pool = node.type == "MaxPool" || node.type == "AveragePool";
+  if (!is_pool && !node.type.ends_with("Conv") && node.type != "ConvInteger") return std::nullopt;
+  const Operands inputs = file.trace.operands(node);
+  const onnx::NodeProto& proto = file.subject->proto_of(node);
+  const auto list = [&proto](const char* name, const Shape& fallback) {
+    const onnx::AttributeProto* attribute = proto.attribute(name);
+    return attribute != nullptr && !attribute->integers.empty() ? attribute->integers : fallback;
+  };
+  const onnx::AttributeProto* mode = proto.attribute("auto_pad");
+  if (inputs.rank(0) != 4 || (mode != nullptr && mode->texts.at(0).starts_with("SAME"))) return std::nullopt;
+  const auto kernel = is_pool ? Shape() : to_shape(spatial(inputs.shape(node.type == "QLinearConv" ? 3 : 1)));
+  if (!kernel || list("dilations", {1, 1}) != Shape{1, 1}) return std::nullopt;
+  return Window{list("kernel_shape", *kernel), list("strides", {1, 1}), {1, 1}, list("pads", {0, 0, 0, 0})};
 }
 
 bool has_freed_side(const Walk& walk) {
@@ -126,7 +122,7 @@ void set_sides(Walk& walk, const Dims& shape) {
 }
 
 void repair_convolution(Walk& walk) {
-  const auto window = window_of(walk.problem, walk.node());
+  const auto window = window_of(walk.problem.original, walk.node());
   if (!window || !has_freed_side(walk)) return;
   if (!is_strided(*window)) return flag_folded_pad(walk, *window);
   const Dims traced = walk.traced_inputs().shape(0);
@@ -150,7 +146,7 @@ void repair_convolution(Walk& walk) {
       candidate.shape[axis + 2] = ceil_div(input[axis + 2], stride) + extra;
     }
     candidate.fits = [pads_for](const Export& other, const Node& counterpart) {
-      const auto theirs = window_of(*other.subject, other.trace, counterpart);
+      const auto theirs = window_of(other, counterpart);
       return !theirs || to_dims(theirs->pads) == pads_for(*theirs, spatial(other.trace.operands(counterpart).shape(0)));
     };
     candidates.push_back(std::move(candidate));
@@ -240,7 +236,7 @@ void repair_pad(Walk& walk) {
   };
 
   const int reader = walk.problem.uses.sole_consumer(walk.node().outputs[0]);
-  const auto window = reader >= 0 ? window_of(walk.problem, walk.problem.graph().nodes[reader]) : std::nullopt;
+  const auto window = reader >= 0 ? window_of(walk.problem.original, walk.problem.graph().nodes[reader]) : std::nullopt;
   const bool before_window = window && window->pads == Shape(4, 0);
   // A padding by zero, or one that gives a round size, was most likely computed from the size.
   const bool is_idle = written == Dims(2 * rank);

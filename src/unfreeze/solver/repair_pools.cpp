@@ -1,8 +1,11 @@
 // Pools whose kernel was worked out from the map's size, and transposed convolutions that aim at a size.
 #include <algorithm>
 
+#include "base/dtype.h"
 #include "base/fail.h"
 #include "ops/conv.h"
+#include "unfreeze/edit/pools.h"
+#include "unfreeze/solver/holes.h"
 #include "unfreeze/solver/repair_rules.h"
 
 namespace anysize::unfreezer {
@@ -12,6 +15,7 @@ using Likelihood = Candidate::Likelihood;
 
 // An adaptive pool is asked for a few cells. A pool that leaves more is an ordinary one.
 constexpr int64_t most_adaptive_cells = 16;
+constexpr int64_t smallest_suspect_kernel = 4;
 
 /// Whether the node's result is soon enlarged again, as in pyramid pooling.
 bool is_resized_soon(const Walk& walk) {
@@ -32,7 +36,7 @@ bool has_idle_pool_like_it(const Walk& walk) {
   const Problem& problem = walk.problem;
   const Dims cells = to_dims(walk.traced_output());
   return std::any_of(problem.graph().nodes.begin(), problem.graph().nodes.end(), [&](const Node& node) {
-    const auto window = node.type == "AveragePool" ? window_of(problem, node) : std::nullopt;
+    const auto window = node.type == "AveragePool" ? window_of(problem.original, node) : std::nullopt;
     return window && window->kernel == Shape{1, 1} && window->strides == window->kernel &&
            std::ranges::equal(spatial(problem.original.trace.facts[node.outputs[0]].shape), spatial(cells));
   });
@@ -89,33 +93,64 @@ void repair_output_padding(Walk& walk, const ConvTranspose& op) {
   set_sides(walk, cropped);
 }
 
-}  // namespace
-
-void write_adaptive_pool(Walk& walk, ValueId map, const Dims& shape) {
-  Editor& editor = walk.editor;
-  // A product with a matrix of weights on either side.
-  const auto weights = [&](int64_t axis) {
-    const Expr length = walk.fact_of(map).shape[axis];
-    const std::string cell = editor.ramp(shape[axis], axis == 2 ? 0 : 1, 2);
-    const std::string pixel = editor.ramp(length, axis == 2 ? 1 : 0, 2);
-    const std::string count = editor.scalar(shape[axis]);
-    const std::string span = editor.scalar(length);
-    const std::string start = editor.add("Div", {editor.add("Mul", {cell, span}), count});
-    const std::string reach =
-        editor.add("Add", {editor.add("Mul", {cell, span}), editor.scalar(length + shape[axis] - 1)});
-    const std::string end = editor.add("Div", {reach, count});
-    const std::string inside =
-        editor.add("And", {editor.add("Not", {editor.add("Less", {pixel, start})}), editor.add("Less", {pixel, end})});
-    const DType dtype = walk.fact_of(map).dtype;
-    return editor.add("Div", {editor.cast(inside, dtype), editor.cast(editor.add("Sub", {end, start}), dtype)});
-  };
-  editor.become("MatMul", {weights(2), editor.add("MatMul", {walk.problem.graph().values[map].name, weights(3)})});
+PooledMap map_of(const Walk& walk) {
+  return {walk.name(0), walk.input(0).dtype, walk.input(0).shape, walk.node().type == "AveragePool"};
 }
 
-void repair_pool(Walk& walk) {
-  const auto window = window_of(walk.problem, walk.node());
-  if (!window || !has_freed_side(walk) || walk.node().outputs.size() > 1) return;
-  if (window->pads != Shape(4, 0)) return repair_convolution(walk);
+bool is_set(const Walk& walk, const char* flag) {
+  const onnx::AttributeProto* attribute = walk.problem.subject().proto_of(walk.node()).attribute(flag);
+  return attribute != nullptr && attribute->integers == Shape{1};
+}
+
+/// PyTorch gives an adaptive max pool its indices, whether or not anything reads them.
+bool gives_only_its_map(const Walk& walk) {
+  const ValueId indices = walk.node().outputs.size() > 1 ? walk.node().outputs[1] : absent;
+  return indices == absent || (walk.problem.uses.consumers(indices).empty() && !walk.problem.uses.is_output(indices));
+}
+
+/// The kernel, the strides and the pads.
+Shape numbers_of(const Window& window) {
+  Shape numbers = window.kernel;
+  for (const Shape* list : {&window.strides, &window.pads}) numbers.insert(numbers.end(), list->begin(), list->end());
+  return numbers;
+}
+
+/// Offers the grammar's formulas for a window whose numbers may have been worked out from the size.
+void repair_window(Walk& walk, const Window& window) {
+  std::vector<Hole> holes;
+  for (std::size_t i = 0; i < numbers_of(window).size(); ++i) {
+    const auto read = [i](const Export& file, const Node& node) -> std::optional<double> {
+      const auto theirs = window_of(file, node);
+      return theirs ? std::optional<double>(numbers_of(*theirs)[i]) : std::nullopt;
+    };
+    holes.push_back(
+        {observe(walk, read), walk.input(0).shape[i % 2 + 2], i % 2 == 0 ? AxisRole::height : AxisRole::width});
+  }
+  const bool some_vary = std::ranges::any_of(holes, [](const Hole& hole) { return varies(hole.seen); });
+  if (!some_vary && window.strides == Shape{1, 1}) return;
+  const PooledMap map = map_of(walk);
+  const bool skips_pads = map.is_averaged && window.pads != Shape(4, 0) && !is_set(walk, "count_include_pad");
+  if (skips_pads || is_set(walk, "ceil_mode") || !is_float(map.dtype) || !gives_only_its_map(walk)) {
+    // If another export has another kernel, the repair is refused.
+    if (!some_vary && walk.own_decision() == nullptr && std::ranges::max(window.kernel) >= smallest_suspect_kernel) {
+      walk.choose({{"keep", fmt::format("keeps its kernel {}, which may have been worked out from the size",
+                                        in_brackets(to_dims(window.kernel)))}});
+    }
+    return;
+  }
+  const auto shape_with = [&map](const Dims& numbers) { return strided_pool_shape(map.shape, numbers); };
+  const std::optional<Dims> numbers = fill_holes(walk, {holes, bias::count, shape_with, false});
+  if (!numbers) return;
+  write_strided_pool(walk.editor, map, *numbers);
+  walk.editor.edited().outputs.resize(1);
+  walk.infer();
+  set_sides(walk, shape_with(*numbers));
+  walk.mark_new_lengths_as_chosen();
+}
+
+/// Offers a global or an adaptive pool for one whose windows cover the map, or cut it into equal cells.
+void repair_cells(Walk& walk, const Window& window) {
+  if (window.pads != Shape(4, 0)) return repair_convolution(walk);
   const Shape before = to_shape(walk.traced_inputs().shape(0)).value();
   const Shape after = walk.traced_output();
   const bool is_average = walk.node().type == "AveragePool";
@@ -124,13 +159,12 @@ void repair_pool(Walk& walk) {
   Dims adaptive = covering;
   bool covers = true;
   // An exporter never sets ceil_mode for an adaptive pool.
-  const onnx::AttributeProto* ceil_mode = walk.problem.subject().proto_of(walk.node()).attribute("ceil_mode");
-  bool tiles = is_average && (ceil_mode == nullptr || ceil_mode->integers != Shape{1});
+  bool tiles = !is_set(walk, "ceil_mode");
   for (int64_t axis = 2; axis < 4; ++axis) {
-    const int64_t kernel = window->kernel[axis - 2];
+    const int64_t kernel = window.kernel[axis - 2];
     const bool covers_side = kernel == before[axis];
     covers = covers && (covers_side || (kernel == 1 && after[axis] == before[axis]));
-    tiles = tiles && kernel * after[axis] == before[axis] && (covers_side || kernel == window->strides[axis - 2]);
+    tiles = tiles && kernel * after[axis] == before[axis] && (covers_side || kernel == window.strides[axis - 2]);
     if (covers_side) covering[axis] = 1;
     adaptive[axis] = after[axis];
   }
@@ -138,21 +172,30 @@ void repair_pool(Walk& walk) {
   if (!covers && !tiles) return repair_convolution(walk);
 
   walk.infer();
-  const Candidate keep{"keep", "keeps its kernel " + in_brackets(to_dims(window->kernel)),
-                       lengths_of(walk.output_axes())};
+  Candidate keep{"keep", "keeps its kernel " + in_brackets(to_dims(window.kernel)), lengths_of(walk.output_axes())};
+  keep.fits = [window](const Export& other, const Node& counterpart) {
+    const auto theirs = window_of(other, counterpart);
+    return !theirs || theirs->kernel == window.kernel;
+  };
   Candidate taken;
   if (covers) {
     const Candidate whole{"whole", "pools the whole of each side that its kernel covered", covering};
     taken = walk.choose({whole, keep}, {.by_elimination = true});
   } else {
     Candidate cells{"adaptive", fmt::format("pools to {}x{} cells at every size", after[2], after[3]), adaptive};
-    const bool halves = window->kernel == Shape{2, 2};
+    cells.fits = [](const Export& other, const Node& counterpart) {
+      const auto theirs = window_of(other, counterpart);
+      const Dims& map = other.trace.operands(counterpart).shape(0);
+      return !theirs || (floor_mod(map[2], theirs->kernel[0]) == 0 && floor_mod(map[3], theirs->kernel[1]) == 0);
+    };
+    const bool halves = window.kernel == Shape{2, 2};
     const bool is_few = std::max(after[2], after[3]) <= most_adaptive_cells / (halves ? 2 : 1);
     // PyTorch's exporter gives an ordinary pool its pads, even if they are zero, and an adaptive one none.
-    const bool lacks_pads = walk.problem.subject().is_from_pytorch() &&
+    const bool lacks_pads = is_average && walk.problem.subject().is_from_pytorch() &&
                             walk.problem.subject().proto_of(walk.node()).attribute("pads") == nullptr;
-    const bool is_adaptive = lacks_pads || has_idle_pool_like_it(walk) ||
-                             (is_few && (has_pooling_sibling(walk) || (!halves && is_resized_soon(walk))));
+    const bool is_adaptive =
+        lacks_pads || walk.node().outputs.size() > 1 || (is_average && has_idle_pool_like_it(walk)) ||
+        (is_average && is_few && (has_pooling_sibling(walk) || (!halves && is_resized_soon(walk))));
     if (!is_adaptive) cells.likelihood = Likelihood::unlikely;
     std::vector<Candidate> candidates = is_adaptive ? std::vector{cells, keep} : std::vector{keep, cells};
     if (is_adaptive && walk.constraint(2) != nullptr && walk.constraint(3) != nullptr &&
@@ -162,15 +205,16 @@ void repair_pool(Walk& walk) {
           candidates.begin(),
           {"joined", "pools to " + in_brackets(joined) + " cells", {adaptive[0], adaptive[1], joined[0], joined[1]}});
     }
-    const Doubt doubt = halves && !is_few && !is_adaptive      ? Doubt::none
-                        : std::ranges::max(window->kernel) > 3 ? Doubt::strong
-                                                               : Doubt::slight;
+    const Doubt doubt = halves && !(is_few && is_average) && !is_adaptive ? Doubt::none
+                        : std::ranges::max(window.kernel) > 3             ? Doubt::strong
+                                                                          : Doubt::slight;
     // A kernel of H // cells gives the same files as an adaptive pool, and other bins where the cells do not divide H.
     taken = walk.choose(std::move(candidates), {.doubt = doubt, .has_unlisted_rival = true});
   }
   if (taken.name == "keep") return;
+  walk.editor.edited().outputs.resize(1);
   if (!covers) {
-    write_adaptive_pool(walk, walk.node().inputs[0], taken.shape);
+    write_adaptive_pool(walk.editor, map_of(walk), taken.shape);
   } else if (covering[2] == 1 && covering[3] == 1) {
     walk.editor.become(is_average ? "GlobalAveragePool" : "GlobalMaxPool", {walk.name(0)});
   } else {
@@ -180,6 +224,15 @@ void repair_pool(Walk& walk) {
   set_sides(walk, taken.shape);
   if (covers || has_pooling_sibling(walk)) return;
   for (int64_t axis = 2; axis < 4; ++axis) walk.output_axes()[axis].chosen_by = {{walk.node_index(), axis}};
+}
+
+}  // namespace
+
+void repair_pool(Walk& walk) {
+  const auto window = window_of(walk.problem.original, walk.node());
+  if (!window || !has_freed_side(walk)) return;
+  if (gives_only_its_map(walk)) repair_cells(walk, *window);
+  repair_window(walk, *window);
 }
 
 void repair_transposed_convolution(Walk& walk) {
@@ -205,9 +258,7 @@ void repair_transposed_convolution(Walk& walk) {
   for (const char* name : {"output_shape", "auto_pad", "output_padding"}) erase_attribute(node, name);
   set_attribute(node, attribute("pads", pads));
   if (output_padding != Shape(sides.size(), 0)) set_attribute(node, attribute("output_padding", output_padding));
-  Axes axes;
-  for (const Expr length : shape) axes.push_back({length});
-  walk.set_output(0, std::move(axes));
+  walk.set_output(0, plain_axes(shape));
 }
 
 }  // namespace anysize::unfreezer

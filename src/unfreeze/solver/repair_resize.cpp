@@ -144,6 +144,8 @@ class ResizeRepair {
       if (!is_round) offer("fixed", written, Likelihood::likely, [this](int64_t axis) { return Expr(after_[axis]); });
       offer("ratio", written, Likelihood::likely, [this](int64_t axis) { return by_ratio(axis); });
       offer("ratio-up", written, Likelihood::unlikely, [this](int64_t axis) { return by_ratio(axis, true); });
+      for (Candidate& candidate : candidates_)
+        candidate.is_far_fetched = !is_round && candidate.name.starts_with("ratio");
     }
     offer("fixed", written, Likelihood::likely, [this](int64_t axis) { return Expr(after_[axis]); });
     const Dims shape = walk_.choose(std::move(candidates_), {proof}).shape;

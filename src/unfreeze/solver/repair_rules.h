@@ -33,7 +33,7 @@ void repair_resize(Walk& walk);
 
 // repair_pads.cpp
 /// Of a 2-D convolution or pool whose pads are numbers.
-std::optional<Window> window_of(const Problem& problem, const Node& node);
+std::optional<Window> window_of(const Export& file, const Node& node);
 bool has_freed_side(const Walk& walk);
 /// After `infer`: replaces the output's sides by those of `shape`.
 void set_sides(Walk& walk, const Dims& shape);
@@ -53,8 +53,6 @@ std::vector<GatheredPool> find_gathered_pools(const Problem& problem);
 void repair_gathered_pool(Walk& walk, const GatheredPool& pool);
 
 // repair_pools.cpp
-/// Makes the node average `map` over bins, as PyTorch's adaptive pool does, to the sides of `shape`.
-void write_adaptive_pool(Walk& walk, ValueId map, const Dims& shape);
 void repair_pool(Walk& walk);
 void repair_transposed_convolution(Walk& walk);
 
@@ -81,22 +79,36 @@ void repair_scatter(Walk& walk);
 void repair_recurrent(Walk& walk);
 void repair_expand(Walk& walk);
 
+// idioms/assignments.cpp
+/// Whether the ScatterND at hand assigns to a box of a free tensor, which now follows the size.
+bool repair_assignment(Walk& walk);
+/// Whether the node at hand makes part of the indices of a ScatterND, which are better repaired as a whole.
+bool only_builds_indices(const Walk& walk);
+
+// idioms/constant_outputs.cpp
+void repair_constant_output(Walk& walk);
+
+// repair_bodies.cpp
+void repair_bodies(Walk& walk);
+
 // idioms/repair_tables.cpp
 /// Replaces a constant input by one whose axes are `wanted`. Gives up unless it is a function of position.
 void repair_table(Walk& walk, std::size_t input, const Axes& wanted);
-/// The same for a table that nothing is joined with, if one of its axes seems to run over pixels.
+/// For a table that nothing is joined with. Returns whether it has a pattern over these axes, and so was a choice.
+bool offer_table(Walk& walk, std::size_t input, const Axes& wanted);
+/// The same, if one of its axes seems to run over pixels.
 void repair_lone_table(Walk& walk, std::size_t input);
 
 // repair_numbers.cpp
 /// Replaces a constant operand that was a length.
 void repair_number(Walk& walk, std::size_t input);
-/// The same for either operand of an elementwise node.
+/// The same for each operand of an elementwise node.
 void repair_numbers(Walk& walk);
 
-// holes.cpp
-/// After the node's own rule, if it has one: offers the grammar's formulas for the integers that are left unexplained.
-void fill_holes(Walk& walk);
-/// Whether the grammar has another formula for one of the candidate's lengths, with the same value in every export.
-bool has_rival_formula(const Walk& walk, const Candidate& candidate);
+// repair_operands.cpp
+/// Whether the grammar supplies candidates for this node's integers.
+bool takes_sizes(const Node& node);
+/// After the node's own rule, if it has one.
+void repair_size_operands(Walk& walk);
 
 }  // namespace anysize::unfreezer

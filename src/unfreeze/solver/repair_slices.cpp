@@ -16,6 +16,7 @@ namespace {
 using Likelihood = Candidate::Likelihood;
 
 constexpr int64_t the_end = Interval::highest;
+constexpr int64_t longest_plain_margin = 8;
 
 Proof cuts_at_seams() { return Proof::others_mix_pixels("it cuts where a Concat joined"); }
 
@@ -138,7 +139,26 @@ class SliceRepair {
     using Found = std::optional<SliceBounds>;
     const auto all = [this](auto holds) { return std::all_of(cuts_.begin(), cuts_.end(), holds); };
     const auto keep = [this](const Cut& cut, Expr length) -> Found { return as_written(cut, length); };
-    Justification why{.doubt = all([](const Cut& cut) { return cut.start < cut.end; }) ? Doubt::strong : Doubt::slight};
+    // A shift or a margin of a few pixels is doubted only if the grammar has a good formula for it.
+    const auto is_short = [](int64_t bound) { return std::abs(bound) <= longest_plain_margin; };
+    const bool is_plain = all([&](const Cut& cut) {
+      return cut.start >= cut.end ||
+             (is_short(walk_.value_of(starts_[cut.index])) && (cut.is_open || is_short(cut.end)));
+    });
+    Justification why{.doubt = is_plain ? Doubt::slight : Doubt::strong};
+    const auto offer_earlier = [this] {
+      offer("earlier", Likelihood::likely, [this](const Cut& cut, Expr length) -> Found {
+        const Dims known = walk_.known_lengths(cut.end - cut.start, role_of(length));
+        // A crop keeps more than half. Half a side equals the next stage's side by coincidence.
+        const bool is_crop = cut.step == 1 && 2 * (cut.end - cut.start) > cut.length;
+        return known.empty() || !is_crop ? std::nullopt : Found(crop(cut, length, known[0]));
+      });
+    };
+    // A crop that cuts nothing off at the export size is there for the sizes at which it does.
+    if (all([this](const Cut& cut) {
+          return !cut.is_open && cut.end - cut.start == cut.length && input_[cut.axis].pieces.empty();
+        }))
+      offer_earlier();
     const bool at_boundaries = offer("pieces", Likelihood::likely, [this](const Cut& cut, Expr) -> Found {
       const auto start = boundary_at(walk_, input_[cut.axis], cut.start);
       const auto end = boundary_at(walk_, input_[cut.axis], cut.end);
@@ -166,17 +186,14 @@ class SliceRepair {
     if (all([](const Cut& cut) { return cut.start < 4 && cut.end <= 4 && 2 * cut.end < cut.length; })) {
       offer("keep", Likelihood::likely, keep);
     }
-    offer("earlier", Likelihood::likely, [this](const Cut& cut, Expr length) -> Found {
-      const Dims known = walk_.known_lengths(cut.end - cut.start, role_of(length));
-      // A crop keeps more than half. Half a side equals the next stage's side by coincidence.
-      const bool is_crop = cut.step == 1 && 2 * (cut.end - cut.start) > cut.length;
-      return known.empty() || !is_crop ? std::nullopt : Found(crop(cut, length, known[0]));
-    });
+    offer_earlier();
     offer("fraction", Likelihood::likely, [](const Cut& cut, Expr length) -> Found {
       const int64_t parts = cut.length / std::gcd(cut.length, std::gcd(cut.start, cut.end));
       if (parts > 4) return std::nullopt;
-      return SliceBounds{floor_div(length * (cut.start * parts / cut.length), parts),
-                         floor_div(length * (cut.end * parts / cut.length), parts)};
+      const Expr start = floor_div(length * (cut.start * parts / cut.length), parts);
+      const bool is_central = cut.start + cut.end == cut.length;
+      return SliceBounds{start,
+                         is_central ? length - start : floor_div(length * (cut.end * parts / cut.length), parts)};
     });
     offer("margins", Likelihood::likely, [](const Cut& cut, Expr length) -> Found {
       const auto nearest = [&](int64_t at) { return 2 * at > cut.length ? length - (cut.length - at) : Expr(at); };
@@ -283,6 +300,8 @@ void repair_split(Walk& walk) {
     return position <= before_longest ? Expr(position) : axis.length - (total - position);
   });
   offer("fraction", in_proportion);
+  constexpr int64_t most_plain_parts = 8;
+  candidates.back().is_far_fetched = total / std::gcd(total, *longest) > most_plain_parts;
   const Dims lengths =
       walk.choose(std::move(candidates), {at_boundaries ? std::optional(cuts_at_seams()) : std::nullopt}).numbers;
 
@@ -357,17 +376,21 @@ void repair_gather(Walk& walk) {
   }
   // Of the axes of the indices, the one that spans the most elements is the one that grows with the length.
   int64_t runs = 0;
-  const auto reach = [&](int64_t a) { return progression->steps[a] * (indices.shape()[a] - 1); };
+  const auto reach = [&](int64_t a) { return std::abs(progression->steps[a]) * (indices.shape()[a] - 1); };
   for (int64_t a = 1; a < ssize(indices.shape()); ++a) runs = reach(a) > reach(runs) ? a : runs;
-  const int64_t step = progression->steps[runs];
-  if (step <= 0) walk.give_up("picks positions in an order that anysize cannot continue");
+  const int64_t step = std::abs(progression->steps[runs]);
+  if (step == 0) walk.give_up("picks positions in an order that anysize cannot continue");
+  // Indices that run backwards start at the same distance from the end, and go on towards the start.
+  const bool is_reversed = progression->steps[runs] < 0;
+  const Expr first = is_reversed ? axis.length - (length - progression->first) : Expr(progression->first);
+  const int64_t left_over = is_reversed ? std::ranges::min(values) : length - 1 - highest;
   Dims counts = to_dims(indices.shape());
-  counts[runs] += floor_div(axis.length - length + std::min(length - 1 - highest, step - 1), step);
+  counts[runs] += floor_div(axis.length - length + std::min(left_over, step - 1), step);
   Candidate follow{"follow", "takes " + in_brackets(counts) + " evenly spaced elements", keep.shape, {1}};
   follow.shape[along + runs] = counts[runs];
   if (walk.choose(2 * highest >= length ? std::vector{follow, keep} : std::vector{keep, follow}).name == "keep") return;
   Editor& editor = walk.editor;
-  std::string computed = editor.scalar(progression->first);
+  std::string computed = editor.scalar(first);
   for (int64_t a = 0; a < ssize(counts); ++a) {
     const std::string offsets =
         editor.add("Mul", {editor.ramp(counts[a], a, ssize(counts)), editor.scalar(progression->steps[a])});

@@ -11,6 +11,7 @@ namespace {
 
 // How long a hopeless model may take to be refused, in nodes visited; and how far back from an obstacle to look.
 constexpr int64_t most_visits = 1'500'000;
+constexpr int64_t most_visits_for_pairs = 50'000;
 constexpr int most_decisions_retried = 16;
 constexpr int most_learning_rounds = 12;
 
@@ -22,7 +23,7 @@ bool bears_on_shape(const Node& node, const Decision& decision) {
 
 class Search {
  public:
-  explicit Search(const Problem& problem) : problem_(problem) {}
+  Search(const Problem& problem, const Walk* outer) : problem_(problem), outer_(outer) {}
 
   std::unique_ptr<Attempt> run() {
     std::unique_ptr<Attempt> best = attempt({});
@@ -41,7 +42,7 @@ class Search {
   std::unique_ptr<Attempt> attempt(Hints hints) {
     auto result = std::make_unique<Attempt>(Attempt{std::move(hints)});
     for (int round = 1;; ++round) {
-      const Walk& walk = result->walk.emplace(problem_, result->hints);
+      const Walk& walk = result->walk.emplace(problem_, result->hints, outer_);
       visits_ += walk.node_index();
       std::map<OutputAxis, LearnedConstraint> constraints = walk.constraints;
       constraints.insert(result->hints.constraints.begin(), result->hints.constraints.end());
@@ -50,25 +51,52 @@ class Search {
     }
   }
 
-  std::unique_ptr<Attempt> attempt_with(Hints hints, int node, const Candidate& candidate) {
-    hints.candidates[node] = candidate.name;
-    std::erase_if(hints.constraints, [node](const auto& entry) { return entry.second.node >= node; });
+  /// A candidate that a node might take in place of its own.
+  struct Alternative {
+    int node;
+    const Candidate* candidate;
+  };
+
+  std::unique_ptr<Attempt> attempt_with(Hints hints, std::initializer_list<Alternative> alternatives) {
+    for (const Alternative& each : alternatives) {
+      hints.candidates[each.node] = each.candidate->name;
+      std::erase_if(hints.constraints, [&each](const auto& entry) { return entry.second.node >= each.node; });
+    }
     return attempt(std::move(hints));
   }
 
-  /// Tries the other candidates of the decisions that the obstacle depends on, the latest first.
-  std::unique_ptr<Attempt> get_past_obstacle(const Attempt& stuck) {
-    const Obstacle& obstacle = *stuck.walk->obstacle;
+  /// Those of the decisions that the obstacle depends on, the latest first.
+  std::vector<Alternative> alternatives_before_obstacle(const Walk& walk) const {
+    std::vector<Alternative> alternatives;
     int retried = 0;
-    for (auto decision = stuck.walk->decisions.rbegin(); decision != stuck.walk->decisions.rend(); ++decision) {
-      if (decision->candidates.size() < 2 || !problem_.depends_on(obstacle.node, decision->node)) continue;
+    for (auto decision = walk.decisions.rbegin(); decision != walk.decisions.rend(); ++decision) {
+      if (decision->inner != nullptr || decision->candidates.size() < 2 ||
+          !problem_.depends_on(walk.obstacle->node, decision->node))
+        continue;
       if (++retried > most_decisions_retried) break;
-      for (std::size_t i = 0; i < decision->candidates.size() && visits_ < most_visits; ++i) {
-        const Candidate& candidate = decision->candidates[i];
-        if (i == decision->taken || candidate.likelihood == Candidate::Likelihood::unlikely) continue;
-        auto other = attempt_with(stuck.hints, decision->node, candidate);
-        const std::optional<Obstacle>& next = other->walk->obstacle;
-        if (!next || next->node > obstacle.node) return other;
+      for (const Candidate& candidate : decision->candidates) {
+        if (&candidate != &decision->candidates[decision->taken] &&
+            candidate.likelihood != Candidate::Likelihood::unlikely)
+          alternatives.push_back({decision->node, &candidate});
+      }
+    }
+    return alternatives;
+  }
+
+  /// Tries one alternative at a time, and then two: the parts of a side may add up only if both follow it.
+  std::unique_ptr<Attempt> get_past_obstacle(const Attempt& stuck) {
+    const std::vector<Alternative> alternatives = alternatives_before_obstacle(*stuck.walk);
+    const auto gets_further = [&stuck](const Attempt& other) {
+      return !other.walk->obstacle || other.walk->obstacle->node > stuck.walk->obstacle->node;
+    };
+    for (std::size_t i = 0; i < alternatives.size() && visits_ < most_visits; ++i) {
+      if (auto other = attempt_with(stuck.hints, {alternatives[i]}); gets_further(*other)) return other;
+    }
+    const int64_t last_visit = std::min(visits_ + most_visits_for_pairs, most_visits);
+    for (std::size_t i = 0; i < alternatives.size(); ++i) {
+      for (std::size_t j = 0; j < i && alternatives[j].node != alternatives[i].node && visits_ < last_visit; ++j) {
+        if (auto other = attempt_with(stuck.hints, {alternatives[i], alternatives[j]}); gets_further(*other))
+          return other;
       }
     }
     return nullptr;
@@ -81,7 +109,7 @@ class Search {
       for (std::size_t i = 0; i < decision.candidates.size(); ++i) {
         if (i == decision.taken) continue;
         const auto other =
-            visits_ < most_visits ? attempt_with(found.hints, decision.node, decision.candidates[i]) : nullptr;
+            visits_ < most_visits ? attempt_with(found.hints, {{decision.node, &decision.candidates[i]}}) : nullptr;
         forcing.reset();
         if (!other || !other->walk->obstacle) break;
         forcing = other->walk->obstacle->node;
@@ -111,6 +139,7 @@ class Search {
   }
 
   const Problem& problem_;
+  const Walk* outer_;
   int64_t visits_ = 0;
 };
 
@@ -134,7 +163,7 @@ const Node* whole_map_convolution(const Walk& walk) {
 
 }  // namespace
 
-std::unique_ptr<Attempt> search(const Problem& problem) { return Search(problem).run(); }
+std::unique_ptr<Attempt> search(const Problem& problem, const Walk* outer) { return Search(problem, outer).run(); }
 
 Refusal refusal_of(const Walk& walk) {
   const Obstacle& obstacle = *walk.obstacle;

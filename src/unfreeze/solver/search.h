@@ -11,8 +11,8 @@ struct Attempt {
   std::optional<Walk> walk;
 };
 
-/// The walk that got furthest. If it has an obstacle, the model cannot be repaired.
-std::unique_ptr<Attempt> search(const Problem& problem);
+/// The walk that got furthest. If it has an obstacle, the model cannot be repaired. `outer` is as for a Walk.
+std::unique_ptr<Attempt> search(const Problem& problem, const Walk* outer = nullptr);
 
 /// Why a walk that met an obstacle cannot be made a repair, and what to do instead.
 struct Refusal {

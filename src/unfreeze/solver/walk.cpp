@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "graph/analyzer.h"
+#include "unfreeze/solver/holes.h"
 #include "unfreeze/solver/repair_rules.h"
 
 namespace anysize::unfreezer {
@@ -31,17 +32,29 @@ RepairRule* repair_rule_for(const std::string& type) {
       table[name] = repair_elementwise;
     }
     for (const char* name : {"LSTM", "GRU", "RNN"}) table[name] = repair_recurrent;
+    for (const char* name : {"If", "Loop", "Scan"}) table[name] = repair_bodies;
     table["Clip"] = [](Walk& walk) {
-      if (walk.has_input(2) && walk.problem.subject().opset() >= 11) repair_number(walk, 2);
+      for (const std::size_t limit : {1, 2}) {
+        if (walk.has_input(limit) && walk.problem.subject().opset() >= 11) repair_number(walk, limit);
+      }
     };
+    table["Identity"] = repair_constant_output;
     table["Softmax"] = flag_global_attention;
     table["GatherND"] = repair_gather_nd;
-    table["GatherElements"] = [](Walk& walk) { repair_lone_table(walk, 0); };
+    for (const char* name : {"GatherElements", "ScatterElements"})
+      table[name] = [](Walk& walk) { repair_lone_table(walk, 0); };
     table["GridSample"] = [](Walk& walk) { repair_lone_table(walk, 1); };
     return table;
   }();
   const auto found = rules.find(type);
   return found != rules.end() ? found->second : nullptr;
+}
+
+/// Of a node whose inputs are all constants.
+bool may_follow_the_size(const Walk& walk, bool is_in_a_body) {
+  const Node& node = walk.node();
+  if (node.type == "Identity") return !is_in_a_body && walk.problem.uses.is_output(node.outputs[0]);
+  return (node.type == "Expand" || node.type == "Tile") && !only_builds_indices(walk);
 }
 
 }  // namespace
@@ -52,13 +65,29 @@ Dims lengths_of(const Axes& axes) {
   return lengths;
 }
 
-Walk::Walk(const Problem& given_problem, const Hints& given_hints)
-    : problem(given_problem), hints(given_hints), editor(problem.subject()) {
+Axes plain_axes(const Dims& shape) {
+  Axes axes;
+  for (const Expr length : shape) axes.push_back({length});
+  return axes;
+}
+
+Walk::Walk(const Problem& given_problem, const Hints& given_hints, const Walk* outer)
+    : problem(given_problem),
+      hints(given_hints),
+      editor(problem.subject(), outer != nullptr ? &outer->editor : nullptr),
+      outer_(outer) {
+  if (outer != nullptr) {
+    known_ = outer->known_;
+    known_values_ = outer->known_values_;
+    known_indices_ = outer->known_indices_;
+    maps_ = outer->maps_;
+    formulas_taken = outer->formulas_taken;
+  }
   const Graph& graph = problem.graph();
   facts_.resize(graph.values.size());
   axes_.resize(graph.values.size());
   const auto define = [this](ValueId value, Fact fact) {
-    for (const Expr length : fact.shape) axes_[value].push_back({length});
+    for (const Expr length : fact.shape) axes_[value].push_back(structure_of(length));
     facts_[value] = std::move(fact);
     record_lengths(value);
   };
@@ -84,7 +113,6 @@ Walk::Walk(const Problem& given_problem, const Hints& given_hints)
         visit();
       }
     }
-    refuse_tables_as_outputs();
   } catch (const Obstacle& met) {
     obstacle = met;
   }
@@ -92,8 +120,8 @@ Walk::Walk(const Problem& given_problem, const Hints& given_hints)
 
 void Walk::visit() {
   const auto is_constant = [this](ValueId value) { return value == absent || facts_[value].constant; };
-  if (!node().outputs.empty() && std::all_of(node().inputs.begin(), node().inputs.end(), is_constant) &&
-      node().type != "Expand" && node().type != "Tile") {
+  if (!node().outputs.empty() && std::ranges::all_of(node().inputs, is_constant) &&
+      !may_follow_the_size(*this, outer_ != nullptr)) {
     // Its inputs are unchanged constants, so its outputs are those folded at the export size.
     for (const ValueId output : node().outputs) {
       if (output != absent)
@@ -115,9 +143,11 @@ void Walk::visit() {
   if ((problem.is_frozen || is_resize(node())) && !node().outputs.empty() && node().outputs[0] != absent) {
     if (std::ranges::all_of(node().inputs, is_traced) && std::ranges::all_of(node().outputs, has_traced_shape)) {
       if (repair_rule != nullptr) repair_rule(*this);
-      if (problem.has_export_size()) fill_holes(*this);
+      if (problem.has_export_size()) repair_size_operands(*this);
     } else if (repair_rule == repair_elementwise) {
       repair_numbers(*this);
+    } else if (repair_rule == repair_bodies) {
+      repair_bodies(*this);
     }
   }
   if (!has_outputs_) infer();
@@ -126,17 +156,8 @@ void Walk::visit() {
   }
 }
 
-void Walk::refuse_tables_as_outputs() const {
-  for (const ValueId output : problem.graph().outputs) {
-    if (!facts_[output].constant || facts_[output].elements) continue;
-    for (const int64_t length : facts_[output].constant.shape()) {
-      if (length <= 4 || known_lengths(length).empty()) continue;
-      fail(
-          "this model cannot be made exact at other sizes\n  output '{}' is a constant with an entry for each of {} "
-          "positions\n  instead: remove that output, and compute it where it is used",
-          problem.graph().values[output].name, to_string(known_lengths(length)[0]));
-    }
-  }
+const Node& Walk::node_of(const Decision& decision) const {
+  return decision.inner != nullptr ? *decision.inner : problem.graph().nodes[decision.node];
 }
 
 void Walk::record_lengths(ValueId value) {
@@ -146,6 +167,14 @@ void Walk::record_lengths(ValueId value) {
     known_.push_back({axis.length, axis.factors, axis.pieces});
     known_values_.push_back(value_of(axis.length));
   }
+  const Dims& shape = facts_[value].shape;
+  const auto side = [&shape](AxisRole role) {
+    return std::ranges::find_if(shape, [role](Expr length) { return role_of(length) == role; });
+  };
+  const auto height = side(AxisRole::height);
+  const auto width = side(AxisRole::width);
+  if (height != shape.end() && width != shape.end() && std::ranges::count(maps_, std::pair{*height, *width}) == 0)
+    maps_.emplace_back(*height, *width);
 }
 
 const Fact& Walk::input(std::size_t index) const {
@@ -184,12 +213,21 @@ Axis Walk::structure_of(Expr length) const {
   return found != known_indices_.end() ? known_[found->second] : Axis{length};
 }
 
-const Axes* Walk::axes_named(const std::string& tensor) const {
+std::optional<ValueId> Walk::value_named(const std::string& tensor) const {
   for (ValueId value = 0; value < ssize(facts_); ++value) {
-    if (problem.graph().values[value].name == tensor && problem.uses.producer(value) < node_index_)
-      return &axes_[value];
+    if (problem.graph().values[value].name == tensor && problem.uses.producer(value) < node_index_) return value;
   }
-  return nullptr;
+  return std::nullopt;
+}
+
+const Axes* Walk::axes_named(const std::string& tensor) const {
+  const auto value = value_named(tensor);
+  return value ? &axes_[*value] : nullptr;
+}
+
+const Fact* Walk::fact_named(const std::string& tensor) const {
+  if (const auto value = value_named(tensor)) return &facts_[*value];
+  return outer_ != nullptr ? outer_->fact_named(tensor) : nullptr;
 }
 
 const LearnedConstraint* Walk::constraint(int64_t axis) const {
@@ -205,6 +243,11 @@ Proof Walk::proof_by(const LearnedConstraint& constraint) const {
 bool Walk::agrees_with_other_exports(const Candidate& candidate) const {
   return std::all_of(problem.others.begin(), problem.others.end(), [&](const Export& other) {
     const Node* counterpart = other.counterparts[node_index_];
+    if (other.has_dropped(node())) {
+      const Dims& before = input(0).shape;
+      return candidate.shape.empty() ? candidate.name != "keep"
+                                     : shape_at(candidate.shape, other.symbols) == shape_at(before, other.symbols);
+    }
     if (counterpart == nullptr || counterpart->outputs.empty() || counterpart->outputs[0] == absent) return true;
     const bool same_shape =
         to_shape(other.trace.facts[counterpart->outputs[0]].shape) == shape_at(candidate.shape, other.symbols);
@@ -227,7 +270,8 @@ void Walk::narrow_by_exports(Decision& decision, bool has_unlisted_rival) const 
   }
   // That a rule has listed no other candidate proves nothing. The grammar must have none either.
   const bool is_sole = fitting.size() == 1 && !decision.proof;
-  if (is_sole && (fitting[0].name == "keep" || (!has_unlisted_rival && !has_rival_formula(*this, fitting[0]))))
+  const auto has_rival = [&] { return takes_sizes(node()) && has_rival_formula(*this, fitting[0]); };
+  if (is_sole && (fitting[0].name == "keep" || !(has_unlisted_rival || has_rival())))
     decision.proof = Proof::others_contradict_an_export();
   decision.candidates = std::move(fitting);
 }
@@ -282,6 +326,28 @@ void Walk::record_stated(std::string meaning) {
   decisions.back().is_stated = true;
 }
 
+void Walk::adopt_decisions(const Walk& inner, const Graph& body) {
+  for (Decision decision : inner.decisions) {
+    if (decision.inner == nullptr) decision.inner = &body.nodes[decision.node];
+    decision.node = node_index_;
+    decision.by_elimination = false;
+    // The search of the body has withdrawn any proof that rested on a guess there.
+    if (decision.proof) decision.proof = Proof::others_fail_at_other_sizes(decision.proof->reason());
+    decisions.push_back(std::move(decision));
+  }
+}
+
+const Decision* Walk::own_decision() const {
+  return !decisions.empty() && decisions.back().node == node_index_ ? &decisions.back() : nullptr;
+}
+
+std::optional<Decision> Walk::withdraw_decision() {
+  if (own_decision() == nullptr) return std::nullopt;
+  Decision last = std::move(decisions.back());
+  decisions.pop_back();
+  return last;
+}
+
 void Walk::replace_input(std::size_t index, Fact fact, Axes axes) {
   replaced_[index] = {std::move(fact), std::move(axes)};
 }
@@ -312,17 +378,42 @@ Axes Walk::inherited_axes(const Dims& shape) const {
   return result;
 }
 
-void Walk::infer() {
-  has_outputs_ = true;
+std::pair<Graph, std::vector<Fact>> Walk::node_alone(const std::map<std::size_t, Fact>& replacements) const {
   Graph alone{.nodes = {node()}};
   std::vector<Fact> inputs;
   for (std::size_t i = 0; i < node().inputs.size(); ++i) {
     if (!has_input(i)) continue;
     alone.inputs.push_back(alone.nodes[0].inputs[i] = alone.add_value({}));
-    inputs.push_back(input(i));
+    inputs.push_back(replacements.contains(i) ? replacements.at(i) : input(i));
   }
   for (ValueId& output : alone.nodes[0].outputs) output = output == absent ? absent : alone.add_value({});
+  return {std::move(alone), std::move(inputs)};
+}
 
+Dims Walk::shape_with(const std::map<std::size_t, Fact>& replacements) const {
+  auto [alone, inputs] = node_alone(replacements);
+  try {
+    return Analyzer(problem.pool, true).analyze(alone, std::move(inputs)).facts[alone.nodes[0].outputs[0]].shape;
+  } catch (const ModelError&) {
+    return {};
+  }
+}
+
+void Walk::mark_new_lengths_as_chosen() {
+  for (int64_t axis = 0; axis < ssize(output_axes()); ++axis) {
+    Axis& made = output_axes()[axis];
+    if (!made.length.is_constant() && std::ranges::count(input(0).shape, made.length) == 0)
+      made.chosen_by = {{node_index_, axis}};
+  }
+}
+
+void Walk::infer() {
+  auto [alone, inputs] = node_alone({});
+  infer(alone, std::move(inputs));
+}
+
+void Walk::infer(const Graph& alone, std::vector<Fact> inputs) {
+  has_outputs_ = true;
   // As for a subgraph, the rules are not taken for granted: this walk may be a wrong one, and the pool outlives it.
   Analysis analysis;
   try {

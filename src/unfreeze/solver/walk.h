@@ -6,6 +6,7 @@
 // that works only at the export size. The search (search.h) then walks again with another.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 
@@ -34,6 +35,8 @@ struct Axis {
 using Axes = std::vector<Axis>;
 
 Dims lengths_of(const Axes& axes);
+/// Axes of which nothing is known but their lengths.
+Axes plain_axes(const Dims& shape);
 
 /// One thing that a node's constants may have meant.
 struct Candidate {
@@ -59,6 +62,19 @@ struct Candidate {
   std::function<bool(const Export& other, const Node& counterpart)> fits;
   /// Whether it puts back a step that the file lacks, because it did nothing at the export size.
   bool adds_a_step = false;
+  /// Whether any of the grammar's formulas that fits as well is likelier, as it is than a ratio of 21/64.
+  bool is_far_fetched = false;
+  /// At any size, where `numbers` only tell the candidate from the others.
+  std::function<std::vector<double>(std::span<const int64_t> symbols)> values_at;
+};
+
+/// What a formula does to a length, whichever side that is: the kind of its term, its operation, and its literal.
+using FormulaForm = std::array<int64_t, 3>;
+
+struct TakenFormula {
+  /// In each export, without their signs.
+  Shape values;
+  FormulaForm form;
 };
 
 /// How much speaks against a constant that is kept without proof.
@@ -94,6 +110,8 @@ struct Decision {
   bool is_contradicted = false;
   /// For what is not proved: why it was taken.
   std::string reason;
+  /// Set if it is about a node inside one of the bodies of node `node`.
+  const Node* inner = nullptr;
 
   bool keeps() const { return candidates[taken].name == "keep"; }
   /// False for a constant that stays, and that there is no cause to doubt.
@@ -148,7 +166,8 @@ struct Obstacle {
 
 class Walk {
  public:
-  Walk(const Problem& problem, const Hints& hints);
+  /// For a body, `outer` is the walk that has come to the body's node.
+  Walk(const Problem& problem, const Hints& hints, const Walk* outer);
 
   const Problem& problem;
   const Hints& hints;
@@ -159,7 +178,9 @@ class Walk {
   std::map<OutputAxis, LearnedConstraint> constraints;
   /// By their `merge`.
   std::map<int, Filling> fillings;
+  std::vector<TakenFormula> formulas_taken;
   std::optional<Obstacle> obstacle;
+  const Node& node_of(const Decision& decision) const;
   const Fact& fact_of(ValueId value) const { return facts_[value]; }
   const Axes& axes_of(ValueId value) const { return axes_[value]; }
 
@@ -180,9 +201,13 @@ class Walk {
   /// The lengths met so far that were `value` at the export size, earliest first. None of them is the batch size.
   Dims known_lengths(int64_t value, std::optional<AxisRole> role = {}) const;
   const Axes& known_axes() const { return known_; }
+  /// The height and the width of each tensor met so far that has one of each, earliest first.
+  const std::vector<std::pair<Expr, Expr>>& known_maps() const { return maps_; }
   /// What a length was made of when it was first met.
   Axis structure_of(Expr length) const;
   const Axes* axes_named(const std::string& tensor) const;
+  /// Also of a tensor in an outer graph.
+  const Fact* fact_named(const std::string& tensor) const;
   /// What a later join required of an axis of this node's output, in an earlier walk.
   const LearnedConstraint* constraint(int64_t axis) const;
   Proof proof_by(const LearnedConstraint& constraint) const;
@@ -193,6 +218,12 @@ class Walk {
   void record(std::string meaning, Proof proof);
   void record_guess(std::string meaning, std::string reason);
   void record_stated(std::string meaning);
+  /// Records what the walk of one of the node's bodies decided.
+  void adopt_decisions(const Walk& inner, const Graph& body);
+  /// The latest decision, if it is about the node at hand.
+  const Decision* own_decision() const;
+  /// Takes that decision back, to be made again among more candidates.
+  std::optional<Decision> withdraw_decision();
 
   /// Lets the node's shape rule see another tensor in place of an input.
   void replace_input(std::size_t index, Fact fact, Axes axes);
@@ -200,18 +231,26 @@ class Walk {
   void set_output(std::size_t index, Axes axes);
   /// Runs the node's shape rule. What the outputs' axes are made of can then be refined through `output_axes`.
   void infer();
+  /// The same, with a graph that stands for the node.
+  void infer(const Graph& alone, std::vector<Fact> inputs);
+  /// What the rule would give the first output if the node had these inputs; no axes if it would fail.
+  Dims shape_with(const std::map<std::size_t, Fact>& replacements) const;
+  /// Lets a later join constrain those lengths of the first output that the first input does not have.
+  void mark_new_lengths_as_chosen();
   Axes& output_axes(std::size_t index = 0) { return axes_[node().outputs[index]]; }
 
   [[noreturn]] void give_up(std::string complaint, std::string advice = {}, bool only_batch = false) const;
 
  private:
   void visit();
-  void refuse_tables_as_outputs() const;
+  std::pair<Graph, std::vector<Fact>> node_alone(const std::map<std::size_t, Fact>& replacements) const;
+  std::optional<ValueId> value_named(const std::string& tensor) const;
   Axes inherited_axes(const Dims& shape) const;
   void record_lengths(ValueId value);
   bool agrees_with_other_exports(const Candidate& candidate) const;
   void narrow_by_exports(Decision& decision, bool has_unlisted_rival) const;
 
+  const Walk* outer_;
   int node_index_ = 0;
   bool has_outputs_ = false;
   std::vector<Fact> facts_;
@@ -220,6 +259,7 @@ class Walk {
   Axes known_;
   Shape known_values_;
   std::map<const ExprNode*, std::size_t> known_indices_;
+  std::vector<std::pair<Expr, Expr>> maps_;
 };
 
 /// "[N, 64, H, W]"
