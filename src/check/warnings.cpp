@@ -103,6 +103,11 @@ void warn_of_frozen_nodes(const Examined& model, const std::map<std::string, Sha
     warnings.push_back(finding_at(*refusal.node, "beyond-repair", refusal.complaint, warnings[0].fix));
     return;
   }
+  if (const auto& obstacle = found->walk->obstacle; obstacle && obstacle->is_a_table) {
+    warnings.push_back(finding_at(problem.graph().nodes[obstacle->node], "frozen-constant",
+                                  "may be frozen at the export size: it " + obstacle->complaint,
+                                  "export the model again, with this table computed from the input's shape"));
+  }
   const Finding last = warnings.empty() ? Finding() : warnings.back();
   const std::string kind = last.kind == "one-size" ? "one-size" : "frozen-constant";
   for (const unfreezer::Decision& decision : found->walk->decisions) {

@@ -59,7 +59,13 @@ bool AxisSizes::contains(int64_t length) const {
          std::binary_search(remainders.begin(), remainders.end(), length % period);
 }
 
-bool AxisSizes::is_pinned() const { return last && *last < 2 * (also.empty() ? first : also[0]) + 8; }
+bool AxisSizes::is_pinned() const {
+  if (!last) return false;
+  // A length of 1 broadcasts against a table of any size, so it says nothing.
+  int64_t least = 2;
+  while (least < *last && !contains(least)) ++least;
+  return *last < 2 * least + 8;
+}
 
 AxisSizes find_pattern(const std::vector<bool>& works) {
   const int64_t first = std::find(works.begin(), works.end(), true) - works.begin();

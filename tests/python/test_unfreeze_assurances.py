@@ -131,9 +131,9 @@ def test_a_constant_that_differs_is_named_even_if_no_run_shows_it():
 
 def test_an_attribute_that_differs_is_named():
     def case(t, n, h, w):
-        return t.MaxPool("x", kernel_shape=[h // 4, w // 4], strides=[h // 4, w // 4], ceil_mode=1)
+        return t.Conv("x", random(2, 4, 3, 3), dilations=[h // 4, w // 4])
 
-    with pytest.raises(anysize.ModelError, match=r"MaxPool 'MaxPool0' has \[20, 24\] for kernel_shape"):
+    with pytest.raises(anysize.ModelError, match=r"Conv 'Conv0' has \[20, 24\] for dilations"):
         anysize.unfreeze(export(case, 1, 80, 96), export(case, 1, 139, 103))
 
 

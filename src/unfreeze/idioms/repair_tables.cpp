@@ -128,8 +128,10 @@ class TableRepair {
       }
       if (fits()) return;
     }
-    offer("border", "its last row and column apart, as a mask for shifted windows", false,
+    offer("border", "its margins as they are, and what lies between them repeated", false,
           [&](const Grid& grid) { return fit_border(problem, grid); });
+    offer("diagonals", "its diagonals continued", false,
+          [&](const Grid& grid) { return fit_diagonals(problem, grid); });
     const auto offer_waves = [&](const char* name, std::string_view place, Anchor anchor) {
       offer(name, fmt::format("a sine code that spans each side, taken at {}", place), false,
             [&](const Grid& grid) { return fit_waves(problem, grid, anchor); });
@@ -260,6 +262,9 @@ void repair_lone_table(Walk& walk, std::size_t input) {
   for (auto axis = wanted.rbegin(); axis != wanted.rend(); ++axis) {
     const int64_t length = walk.value_of(axis->length);
     if (length < fewest_positions) continue;
+    const auto has_that_area = [&](const auto& map) { return walk.value_of(map.first * map.second) == length; };
+    if (const auto map = std::ranges::find_if(walk.known_maps(), has_that_area); map != walk.known_maps().end())
+      *axis = {map->first * map->second, {map->first, map->second}};
     for (const Expr known : walk.known_lengths(length)) {
       const Axis structure = walk.structure_of(known);
       const bool is_next_side = !sides.empty() && role_of(known) == sides[0];

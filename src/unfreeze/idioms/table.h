@@ -39,7 +39,10 @@ enum class Anchor { end, centre, corner };
 /// A smooth function of the row plus one of the column, as a sine code is, even after a learned projection.
 std::shared_ptr<const Pattern> fit_waves(const Problem& problem, const Grid& grid, Anchor anchor);
 
-/// Two values, laid out alike everywhere but in the last row and the last column: the mask of shifted windows.
+/// Fixed margins around an inner part that repeats: the mask of shifted windows or of a border, or a Bayer pattern.
 std::shared_ptr<const Pattern> fit_border(const Problem& problem, const Grid& grid);
+
+/// A square that is the same along each diagonal, and beyond the first few: a causal mask, or the identity.
+std::shared_ptr<const Pattern> fit_diagonals(const Problem& problem, const Grid& grid);
 
 }  // namespace anysize::unfreezer

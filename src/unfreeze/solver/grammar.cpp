@@ -11,7 +11,7 @@ namespace {
 // The table of costs. A formula costs the sum of its parts, and of the literals in it.
 namespace cost {
 constexpr int earlier_length = 2;
-constexpr int other_side = 3;
+constexpr int other_side = 4;
 constexpr int area = 1;
 constexpr int times_channels = 1;
 constexpr int longer_or_shorter = 1;
@@ -22,6 +22,8 @@ constexpr int factor = 1;
 constexpr int rounding_up = 1;
 constexpr int rounding_to_nearest = 2;
 constexpr int the_rest = 2;
+constexpr int remainder_of_an_area = 8;
+constexpr int between_maps = 3;
 constexpr int half = 2;
 constexpr int root = 2;
 constexpr int logarithm = 4;
@@ -33,9 +35,9 @@ struct Divisor {
   int as_count;
   int as_stride;
 };
-constexpr Divisor divisors[] = {{2, 1, 3},  {3, 3, 6},  {4, 2, 4},   {5, 4, 7},  {6, 5, 7},  {7, 5, 6},
-                                {8, 3, 3},  {10, 4, 7}, {12, 6, 7},  {14, 5, 5}, {16, 4, 3}, {20, 6, 8},
-                                {32, 4, 3}, {64, 5, 4}, {100, 5, 8}, {128, 6, 5}};
+constexpr Divisor divisors[] = {{2, 1, 3},  {3, 3, 6},  {4, 2, 4},   {5, 4, 7},   {6, 5, 7},   {7, 5, 6},
+                                {8, 3, 3},  {10, 4, 7}, {12, 6, 7},  {14, 5, 5},  {16, 4, 3},  {20, 6, 8},
+                                {32, 4, 3}, {64, 5, 4}, {100, 5, 8}, {128, 6, 5}, {256, 6, 6}, {1000, 6, 12}};
 
 constexpr int beyond_chance = 10;
 constexpr int most_taken = 7;
@@ -43,6 +45,9 @@ constexpr int strong_doubt = 1;
 // A dearer formula fits one value by chance too often to be reported.
 constexpr int most_suspect = 10;
 constexpr int suspect_beyond_literal = 2;
+// Some formula fits any two small values. One that costs this much more than writing them explains nothing.
+constexpr int explanation_beyond_literals = 4;
+constexpr int cheapest_explanation = 9;
 }  // namespace cost
 
 // Far beyond any tensor, and small enough that no form overflows.
@@ -60,6 +65,8 @@ struct IntegerForm {
   bool takes_any_offset = false;
   /// If set, all of that is halved after this is added: one of two pads around a side.
   std::optional<int64_t> half_after = {};
+
+  bool is_remainder() const { return whole != 0 && whole * denominator == -multiple * numerator; }
 
   template <class Length>
   Length of(Length length) const {
@@ -92,8 +99,11 @@ std::vector<IntegerForm> make_integer_forms() {
   for (const auto& [numerator, denominator] : {std::pair{2, 3}, {3, 2}, {3, 4}, {5, 4}, {7, 8}})
     forms.push_back(
         {as_literal(numerator).cost + as_literal(denominator).cost + cost::factor, 0, 1, numerator, 0, denominator});
-  for (int percent = 1; percent < 100; ++percent)
-    forms.push_back({as_literal(percent / 100.0).cost + cost::factor, 0, 1, percent, 0, 100});
+  for (int percent = 1; percent < 100; ++percent) {
+    const int share = as_literal(percent / 100.0).cost + cost::factor;
+    forms.push_back({share, 0, 1, percent, 0, 100});
+    forms.push_back({share + cost::the_rest, 1, -1, percent, 0, 100});
+  }
   return forms;
 }
 
@@ -132,13 +142,17 @@ class IntegerFitter {
   void fit(const Term& term) {
     lengths_ = values_of(term.length, seen_);
     if (std::ranges::any_of(lengths_, [](int64_t length) { return length < 0 || length > longest_term; })) return;
-    if (term.divisor != 1) return fit_proportion(term);
+    if (term.divisor != 1 && role_of(term.divisor) != role_of(term.length)) fit_proportion(term);
+    if (term.divisor != 1) return;
     static const std::vector<IntegerForm> forms = make_integer_forms();
+    const bool is_area = symbols_in(term.length).size() > 1;
     for (const IntegerForm& form : forms) {
       const int64_t offset = wanted_[0] - form.of(lengths_[0]);
       if (!form.takes_any_offset && std::abs(offset) > 2) continue;
       offer([&](std::size_t i) { return form.of(lengths_[i]) + offset; }, [&] { return form.of(term.length) + offset; },
-            term.cost + form.cost + cost_of_offset(offset), {term.kind, &form - forms.data(), offset});
+            term.cost + form.cost + cost_of_offset(offset) +
+                (is_area && form.is_remainder() ? cost::remainder_of_an_area : 0),
+            {term.kind, &form - forms.data(), offset});
     }
     for (const double lift : {0.0, 0.5}) {
       offer([&](std::size_t i) { return static_cast<int64_t>(std::sqrt(lengths_[i]) + lift); },
@@ -240,6 +254,18 @@ class TermList {
     }
   }
 
+  /// A side of the picture over that of a smaller map: the stride, as a program works it out.
+  void add_strides(const Walk& walk, AxisRole role) {
+    constexpr int kind = 20;
+    const std::optional<Expr> side = walk.problem.side(role);
+    for (const auto& [h, w] : walk.known_maps()) {
+      const Expr smaller = role == AxisRole::height ? h : w;
+      if (!side || !walk.problem.is_freed(smaller) || walk.value_of(smaller) >= walk.value_of(*side)) continue;
+      add(kind, *side, cost::ratio + cost::between_maps, role, smaller);
+      add(kind + 1, smaller, cost::ratio + cost::between_maps, role, *side);
+    }
+  }
+
   std::vector<Term> terms;
 
  private:
@@ -265,7 +291,8 @@ int literal_cost(std::span<const Observation> seen) {
 }
 
 int most_suspect_cost(std::span<const Observation> seen) {
-  return varies(seen) ? any_cost : std::min(cost::most_suspect, literal_cost(seen) + cost::suspect_beyond_literal);
+  if (varies(seen)) return std::max(cost::cheapest_explanation, literal_cost(seen) + cost::explanation_beyond_literals);
+  return std::min(cost::most_suspect, literal_cost(seen) + cost::suspect_beyond_literal);
 }
 
 bool is_beyond_chance(int formula_cost, int literal_cost) { return formula_cost + cost::beyond_chance <= literal_cost; }
@@ -305,6 +332,7 @@ std::vector<Term> terms_in_scope(const Walk& walk, const Dims& operand, AxisRole
   for (const Axis& axis : walk.known_axes()) {
     if (problem.is_freed(axis.length)) list.add(0, axis.length, cost_of(axis.length), role_of(axis.length));
   }
+  for (const AxisRole role : {AxisRole::height, AxisRole::width}) list.add_strides(walk, role);
   for (const auto& [h, w] : walk.known_maps()) {
     if (problem.is_freed(h) && problem.is_freed(w))
       list.add_map(h, w, is_operands(h * w) ? 0 : std::max(cost_of(h), cost_of(w)), operand);

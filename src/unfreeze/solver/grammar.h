@@ -46,7 +46,7 @@ struct SizeFormula {
 double value_at(const SizeFormula& formula, std::span<const int64_t> symbols);
 
 inline constexpr int any_cost = 64;
-/// Of a formula that is worth considering for these values: any, if they differ.
+/// Of a formula that is worth considering for these values.
 int most_suspect_cost(std::span<const Observation> seen);
 
 /// Whether a formula is so much cheaper than the values that it gives that it cannot have met them by chance.

@@ -10,8 +10,6 @@ namespace {
 
 using Likelihood = Candidate::Likelihood;
 
-// Programs are full of smaller margins, shifts and counts, and some formula fits every one of them.
-constexpr double smallest_suspect = 5;
 constexpr std::size_t most_formulas_offered = 3;
 // What a formula gains by having the form of one that an earlier node took.
 constexpr int familiar_form = 2;
@@ -42,10 +40,17 @@ class HoleFiller {
     return std::ranges::any_of(formulas_, [](const auto& formulas) { return !formulas.empty(); });
   }
 
+  int cost() const {
+    int total = 0;
+    for (std::size_t i = 0; i < holes_.size(); ++i)
+      total += !formulas_[i].empty() ? formulas_[i][0].cost : varies(holes_[i].seen) ? any_cost : 0;
+    return total;
+  }
+
   std::optional<Dims> decide() {
     Dims written;
     for (const Hole& hole : holes_) written.emplace_back(std::llround(hole.seen[0].value));
-    Candidate keep{"keep", "keeps " + in_brackets(changed(written)), {}, written};
+    Candidate keep{"keep", "keeps " + in_file(written), {}, written};
     keep.fits = [is_fixed = !some_vary_](const Export&, const Node&) { return is_fixed; };
     Justification why{.doubt = Doubt::slight};
     bool is_likelier = true;
@@ -59,14 +64,25 @@ class HoleFiller {
     }
 
     std::vector<Candidate> candidates = {keep};
+    bool is_contradicted = false;
     if (std::optional<Decision> own = walk_.withdraw_decision()) {
-      is_likelier = own->is_contradicted || own->candidates[0].is_far_fetched || (own->keeps() && is_likelier);
+      is_contradicted = own->is_contradicted;
+      is_likelier = is_contradicted || own->candidates[0].is_far_fetched || (own->keeps() && is_likelier);
       if (own->is_reported()) why.doubt = std::max(why.doubt, own->doubt);
       // If the rule's own reading had no proof, nothing that the grammar adds gives it one.
       why.has_unlisted_rival = why.has_unlisted_rival || !own->is_contradicted;
       candidates = std::move(own->candidates);
     }
-    std::vector<Candidate> formulas = as_candidates(written, candidates);
+    // Where the rule has listed what the best formula gives, its name for that is the one to take.
+    const Dims best_shape = about_.shape_with(nth_formulas(written, 0));
+    const auto listed =
+        std::ranges::find_if(candidates, [&](const Candidate& own) { return are_alike(own.shape, best_shape); });
+    if (is_likelier && about_.shape_tells_all && !is_contradicted && listed != candidates.end() &&
+        !are_alike(best_shape, about_.shape_with(written))) {
+      std::rotate(candidates.begin(), listed, listed + 1);
+      is_likelier = false;
+    }
+    std::vector<Candidate> formulas = as_candidates(written, is_contradicted ? std::vector<Candidate>() : candidates);
     for (Candidate& formula : formulas)
       formula.likelihood = is_likelier || candidates[0].name == "keep" ? Likelihood::fallback : Likelihood::unlikely;
     candidates.insert(is_likelier ? candidates.begin() : candidates.end(), formulas.begin(), formulas.end());
@@ -82,7 +98,8 @@ class HoleFiller {
 
  private:
   bool is_suspect(const Hole& hole) const {
-    return std::abs(hole.seen[0].value) >= smallest_suspect && (hole.along == 1 || walk_.problem.is_freed(hole.along));
+    return std::abs(hole.seen[0].value) >= about_.smallest_suspect &&
+           (hole.along == 1 || walk_.problem.is_freed(hole.along));
   }
 
   /// A program uses a formula again and again, and a number that it has worked out all the more.
@@ -130,6 +147,7 @@ class HoleFiller {
 
   /// Those of `values` whose holes have a formula.
   Dims changed(const Dims& values) const {
+    if (about_.operands_with) return about_.operands_with(values);
     Dims some;
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (!formulas_[i].empty()) some.push_back(values[i]);
@@ -137,30 +155,38 @@ class HoleFiller {
     return some;
   }
 
+  std::string in_file(const Dims& written) const {
+    return in_brackets(to_dims(shape_at(changed(written), walk_.problem.original.symbols)));
+  }
+
+  bool are_alike(const Dims& a, const Dims& b) const {
+    return std::ranges::equal(a, b, [this](Expr x, Expr y) { return !walk_.problem.differ_somewhere(x, y); });
+  }
+
+  Dims nth_formulas(Dims values, std::size_t nth) const {
+    for (std::size_t i = 0; i < holes_.size(); ++i) {
+      if (!formulas_[i].empty()) values[i] = formulas_[i][nth < formulas_[i].size() ? nth : 0].length;
+    }
+    return values;
+  }
+
   /// The best formula of each hole, then the second best, and so on; but none that gives what one of `others` does.
   std::vector<Candidate> as_candidates(const Dims& written, const std::vector<Candidate>& others) const {
-    const auto are_alike = [this](const Dims& a, const Dims& b) {
-      return std::ranges::equal(a, b, [this](Expr x, Expr y) { return !walk_.problem.differ_somewhere(x, y); });
-    };
     const Dims kept_shape = about_.shape_with(written);
     std::size_t longest = 0;
     for (const auto& formulas : formulas_) longest = std::max(longest, formulas.size());
     std::vector<Candidate> candidates;
     for (std::size_t nth = 0; nth < longest && candidates.size() < most_formulas_offered; ++nth) {
-      Dims values = written;
-      for (std::size_t i = 0; i < holes_.size(); ++i) {
-        if (!formulas_[i].empty()) values[i] = formulas_[i][nth < formulas_[i].size() ? nth : 0].length;
-      }
+      const Dims values = nth_formulas(written, nth);
       if (std::ranges::any_of(candidates, [&](const Candidate& known) { return are_alike(known.numbers, values); }))
         continue;
       const Dims shape = about_.shape_with(values);
       const auto has_that_shape = [&](const Candidate& other) { return are_alike(other.shape, shape); };
       if (about_.shape_tells_all && !are_alike(shape, kept_shape) && std::ranges::any_of(others, has_that_shape))
         continue;
-      candidates.push_back(
-          {candidates.empty() ? "formula" : fmt::format("formula-{}", candidates.size() + 1),
-           fmt::format("uses {} in place of {}", in_brackets(changed(values)), in_brackets(changed(written))), shape,
-           values});
+      candidates.push_back({candidates.empty() ? "formula" : fmt::format("formula-{}", candidates.size() + 1),
+                            fmt::format("uses {} in place of {}", in_brackets(changed(values)), in_file(written)),
+                            shape, values});
     }
     return candidates;
   }
@@ -186,6 +212,12 @@ std::vector<Observation> observe(const Walk& walk,
     if (other.has_dropped(walk.node())) seen.push_back({other.symbols, 0});
   }
   return seen;
+}
+
+int cost_of_filling(Walk& walk, const Holes& holes) {
+  HoleFiller filler(walk, holes);
+  filler.find_formulas();
+  return filler.cost();
 }
 
 std::optional<Dims> fill_holes(Walk& walk, const Holes& holes) {

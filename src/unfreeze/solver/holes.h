@@ -39,7 +39,14 @@ struct Holes {
   std::function<Dims(const Dims&)> shape_with;
   /// Whether two readings that give one shape do the same. Those of a pool may not.
   bool shape_tells_all = true;
+  /// What the node's operands are with these values in the holes, if not just those values.
+  std::function<Dims(const Dims&)> operands_with;
+  /// Programs are full of smaller margins, shifts and counts, and some formula fits every one of them.
+  double smallest_suspect = 5;
 };
+
+/// Of the best formulas for the holes that vary; `any_cost` for each that has none.
+int cost_of_filling(Walk& walk, const Holes& holes);
 
 /// Gives what is to stand in each hole; or nothing, if the node is to stay as it is or as its own rule left it.
 std::optional<Dims> fill_holes(Walk& walk, const Holes& holes);

@@ -9,7 +9,6 @@ namespace anysize::unfreezer {
 namespace {
 
 constexpr int most_literal_digits = 5;
-constexpr int unwritable = 24;
 
 /// `value` is positive, and has this many significant digits.
 int cost_of_digits(double value, int digits) {

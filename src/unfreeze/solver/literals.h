@@ -10,6 +10,9 @@ struct Literal {
   int cost = 0;
 };
 
+/// The cost of a number that has no short spelling.
+inline constexpr int unwritable = 24;
+
 /// The cheapest way to write `number`: by its digits, or as a reciprocal, a root, a square or a multiple of pi.
 Literal as_literal(double number);
 

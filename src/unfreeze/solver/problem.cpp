@@ -117,6 +117,11 @@ std::vector<const Node*> find_counterparts(const Graph& graph, const Graph& othe
   return counterparts;
 }
 
+bool holds_at(const Rule& rule, const Shape& symbols) {
+  const auto is_true = [&symbols](Expr condition) { return evaluate(condition, symbols) == 1; };
+  return !is_true(rule.guard) || std::ranges::any_of(rule.alternatives, is_true);
+}
+
 Export body_of(const Export& file, const Node& node, std::size_t body) {
   return {std::make_shared<const Subject>(*file.subject, node, body), file.shapes, *trace_of_body(file, node, body),
           file.symbols};
@@ -319,12 +324,17 @@ std::optional<Expr> Problem::side(AxisRole role) const {
 bool Problem::freezes(const Rule& rule, bool& only_batch) const {
   const std::vector<int> symbols = symbols_in(rule);
   if (!symbols.empty() && symbols.back() >= ssize(roles)) return false;
-  const auto holds = [&rule](const Shape& at) {
-    const auto is_true = [&at](Expr condition) { return evaluate(condition, at) == 1; };
-    return !is_true(rule.guard) || std::any_of(rule.alternatives.begin(), rule.alternatives.end(), is_true);
-  };
+  const auto holds = [&rule](const Shape& at) { return holds_at(rule, at); };
   only_batch = std::any_of(probes_.begin(), probes_.end(), holds) && holds(original.symbols);
   return !only_batch || !holds(batch_probe_);
+}
+
+bool Problem::limits(const Rule& rule) const {
+  constexpr std::size_t sizes_tried = 8;
+  const std::vector<int> symbols = symbols_in(rule);
+  if (symbols.empty() || symbols.back() >= ssize(roles)) return false;
+  return !std::ranges::all_of(std::span(spread_).first(sizes_tried),
+                              [&rule](const Shape& at) { return holds_at(rule, at); });
 }
 
 bool Problem::depends_on(int later, int earlier) const {

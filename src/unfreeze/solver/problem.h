@@ -58,6 +58,9 @@ class Problem {
   /// Whether a rule holds only at the export size. If so, `only_batch` tells whether other sides would still work.
   bool freezes(const Rule& rule, bool& only_batch) const;
 
+  /// Whether a rule fails at some of the larger sizes.
+  bool limits(const Rule& rule) const;
+
   /// Whether node `later` needs a result of node `earlier`, or is that node.
   bool depends_on(int later, int earlier) const;
 

@@ -219,6 +219,25 @@ void repair_scatter(Walk& walk) {
   join.finish();
 }
 
+void repair_scatter_elements(Walk& walk) {
+  repair_lone_table(walk, 0);
+  Join join(walk);
+  if (walk.input(0).shape[0] == walk.value_of(walk.input(1).shape[0])) join.unite({{0, 0}, {1, 0}});
+  join.finish();
+}
+
+void repair_layer_norm(Walk& walk) {
+  const std::size_t rank = walk.axes(0).size();
+  Join join(walk);
+  for (const std::size_t input : {1, 2}) {
+    for (std::size_t back = 1; walk.has_input(input) && back <= std::min(rank, walk.axes(input).size()); ++back) {
+      const std::size_t axis = walk.axes(input).size() - back;
+      if (walk.axes(input)[axis].length != 1) join.unite({{0, rank - back}, {input, axis}});
+    }
+  }
+  join.finish();
+}
+
 void repair_recurrent(Walk& walk) {
   const onnx::AttributeProto* layout = walk.problem.subject().proto_of(walk.node()).attribute("layout");
   const std::size_t batch = layout != nullptr && layout->integers == Shape{1} ? 0 : 1;

@@ -18,6 +18,7 @@ namespace {
 constexpr int64_t smallest_length = 13;
 constexpr int64_t longest_list = 16;
 constexpr std::size_t most_number_formulas = 4;
+constexpr int rounding_a_real = 1;
 
 /// A SizeFormula with a length for each element of a list.
 struct LengthPowers {
@@ -123,18 +124,23 @@ bool is_fixed_length(const Walk& walk, int64_t length) {
 
 /// What the grammar offers for one number. Unless it varies, only what is unlikely to fit by chance.
 std::vector<SizeFormula> formulas_for_number(const Walk& walk, std::span<const Observation> seen,
-                                             std::span<const Term> terms) {
+                                             std::span<const Term> terms, bool is_real) {
   const double magnitude = std::max(std::abs(seen[0].value), std::abs(1 / seen[0].value));
   const bool is_everyday = magnitude < smallest_length && rounds_to(std::round(4 * magnitude), 4 * magnitude);
   if (!varies(seen) && (is_everyday || !std::isfinite(magnitude))) return {};
 
   const int most_cost = most_suspect_cost(seen);
   std::vector<SizeFormula> formulas = real_formulas(terms, seen, most_cost);
-  std::ranges::copy(integer_formulas(terms, seen, most_cost), std::back_inserter(formulas));
+  for (SizeFormula formula : integer_formulas(terms, seen, most_cost)) {
+    // Among real numbers, W / 2 is likelier than W // 2.
+    if (is_real && std::ranges::count(terms, formula.length, &Term::length) == 0) formula.cost += rounding_a_real;
+    formulas.push_back(formula);
+  }
   std::vector<Observation> inverses(seen.begin(), seen.end());
   for (Observation& one : inverses) one.value = as_literal(1 / one.value).value;
   for (SizeFormula formula : integer_formulas(terms, inverses, most_cost - 1)) {
     formula.power = -1;
+    formula.cost += rounding_a_real;
     formulas.push_back(formula);
   }
   std::ranges::stable_sort(formulas, {}, &SizeFormula::cost);
@@ -152,14 +158,14 @@ std::vector<SizeFormula> formulas_for_number(const Walk& walk, std::span<const O
 
 /// Formulas that do the same to each element of a list, as in [W - 1, H - 1]. `seen` is by element.
 std::vector<LengthPowers> formulas_for_list(const Walk& walk, const std::vector<std::vector<Observation>>& seen,
-                                            const Dims& data, bool x_first) {
+                                            const Dims& data, bool x_first, bool is_real) {
   std::vector<LengthPowers> lists;
   for (std::size_t element = 0; element < seen.size() && (element == 0 || !lists.empty()); ++element) {
     const AxisRole side = seen.size() == 1                ? AxisRole::other
                           : (element % 2 == 0) == x_first ? AxisRole::width
                                                           : AxisRole::height;
     const std::vector<SizeFormula> formulas =
-        formulas_for_number(walk, seen[element], terms_in_scope(walk, data, side));
+        formulas_for_number(walk, seen[element], terms_in_scope(walk, data, side), is_real);
     if (element == 0) {
       std::ranges::transform(formulas, std::back_inserter(lists), LengthPowers::of);
       continue;
@@ -215,7 +221,7 @@ class NumberRepair {
         literal += literal_cost(seen.back());
     }
     offer_the_grammar(seen);
-    if (formulas_.empty()) return;
+    if (formulas_.empty()) return doubt_a_computed_number();
     const int cost = formulas_[0].cost;
     decide(is_suggested || beats_literal(cost, literal, values_.size() == 1 ? bias::count : bias::position),
            {.doubt = is_suggested ? Doubt::strong : doubt_from(cost, literal),
@@ -227,6 +233,15 @@ class NumberRepair {
   static std::vector<double> numbers_in(const Export& file, const Node& node, std::size_t input) {
     const Tensor constant = node.input(input) != absent ? file.trace.facts[node.inputs[input]].constant : Tensor();
     return constant ? read_as<double>(constant) : std::vector<double>();
+  }
+
+  /// A trace stores a Python number with no axis, and nobody types one with all its digits.
+  void doubt_a_computed_number() {
+    const Problem& problem = walk_.problem;
+    if (!problem.has_export_size() || !problem.others.empty() || !problem.subject().is_from_pytorch() ||
+        !numbers_.shape().empty() || numbers_.dtype() != DType::float32 || as_literal(values_[0]).cost < unwritable)
+      return;
+    walk_.choose({{"keep", fmt::format("keeps the number {:.6g}, which was learned or computed", values_[0])}});
   }
 
   void offer(const std::optional<LengthPowers>& formula) {
@@ -267,8 +282,10 @@ class NumberRepair {
 
   void offer_the_grammar(const std::vector<std::vector<Observation>>& seen) {
     const Dims data = lengths_at_hand(walk_, data_);
-    std::vector<LengthPowers> found = formulas_for_list(walk_, seen, data, true);
-    if (seen.size() > 1) std::ranges::copy(formulas_for_list(walk_, seen, data, false), std::back_inserter(found));
+    const bool is_real = is_float(numbers_.dtype());
+    std::vector<LengthPowers> found = formulas_for_list(walk_, seen, data, true, is_real);
+    if (seen.size() > 1)
+      std::ranges::copy(formulas_for_list(walk_, seen, data, false, is_real), std::back_inserter(found));
     std::ranges::stable_sort(found, {}, &LengthPowers::cost);
     const std::size_t most = formulas_.size() + most_number_formulas;
     for (std::size_t i = 0; i < found.size() && formulas_.size() < most; ++i) offer(found[i]);

@@ -5,8 +5,10 @@
 #include <numeric>
 
 #include "base/dtype.h"
+#include "base/fail.h"
 #include "unfreeze/solver/holes.h"
 #include "unfreeze/solver/repair_rules.h"
+#include "unfreeze/solver/spans.h"
 
 namespace anysize::unfreezer {
 namespace {
@@ -23,6 +25,8 @@ struct SizeOperands {
   int bias = bias::count;
   int64_t default_axis = 0;
 };
+
+constexpr double smallest_suspect_count = 2;
 
 const SizeOperands* size_operands_of(const Node& node) {
   static const std::map<std::string, SizeOperands> table = {
@@ -53,8 +57,11 @@ class OperandRepair {
   void repair() {
     if (!find_holes()) return;
     const auto shape_with = [this](const Dims& values) { return this->shape_with(values); };
-    const std::optional<Dims> values = fill_holes(walk_, {holes_, operands_.bias, shape_with});
-    if (!values) return;
+    Holes holes{holes_, operands_.bias, shape_with};
+    const bool is_a_count = walk_.node().type == "TopK";
+    if (is_a_count) holes.smallest_suspect = smallest_suspect_count;
+    const std::optional<Dims> values = fill_spans(walk_, holes, spans());
+    if (!values) return is_a_count ? doubt_the_count() : void();
     for (auto& [input, fact] : operands_with(*values)) {
       const Dims list = Operands({&fact}).ints(0).value();
       const std::string made = fact.shape.empty() ? walk_.editor.scalar(list[0]) : walk_.editor.list(list);
@@ -74,6 +81,27 @@ class OperandRepair {
   }
 
  private:
+  /// A share of the pixels may be any share, so no formula need fit.
+  void doubt_the_count() {
+    const Hole& count = holes_[0];
+    if (walk_.own_decision() == nullptr && count.seen.size() == 1 && walk_.problem.is_freed(count.along) &&
+        count.seen[0].value >= smallest_suspect_count)
+      walk_.choose({{"keep", fmt::format("keeps its count of {}", count.seen[0].value)}});
+  }
+
+  /// The pairs of holes that bound a cut, or that pad one axis.
+  std::vector<Span> spans() const {
+    const bool is_pad = walk_.node().type == "Pad";
+    std::vector<Span> spans;
+    for (std::size_t first = 0; first < places_.size() && (is_pad || walk_.node().type == "Slice"); ++first) {
+      const auto [input, element] = places_[first];
+      const auto partner = is_pad ? std::pair(input, element + lists_.at(1).size() / 2) : std::pair(input + 1, element);
+      const auto second = static_cast<std::size_t>(std::ranges::find(places_, partner) - places_.begin());
+      if (input == 1 && second < places_.size()) spans.push_back({first, second, is_pad});
+    }
+    return spans;
+  }
+
   bool find_holes() {
     for (const std::size_t input : operands_.inputs) {
       // In an old opset the operand is an attribute, which cannot be computed.

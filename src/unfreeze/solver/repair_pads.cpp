@@ -1,10 +1,13 @@
 // Pads that were worked out from the size: those of a convolution or pool, and Pad nodes.
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.h"
 #include "ops/conv.h"
 #include "ops/pad.h"
+#include "unfreeze/edit/pools.h"
 #include "unfreeze/solver/repair_rules.h"
+#include "unfreeze/solver/spans.h"
 
 namespace anysize::unfreezer {
 namespace {
@@ -71,6 +74,50 @@ void flag_folded_pad(Walk& walk, const Window& window) {
               {.doubt = Doubt::strong});
 }
 
+/// Offers the grammar's formulas for what a convolution's pads have beyond half its kernel.
+void repair_folded_pad(Walk& walk, const Window& window) {
+  const Decision* own = walk.own_decision();
+  if (own != nullptr && !own->keeps() && !own->is_contradicted) return;
+  Holes holes{.bias = bias::position};
+  for (std::size_t i = 0; i < 4; ++i) {
+    const auto read = [i](const Export& file, const Node& node) -> std::optional<double> {
+      const auto theirs = window_of(file, node);
+      return theirs ? std::optional<double>(theirs->pads[i]) : std::nullopt;
+    };
+    holes.all.push_back(
+        {observe(walk, read), walk.input(0).shape[i % 2 + 2], i % 2 == 0 ? AxisRole::height : AxisRole::width});
+  }
+  Shape margins = {window.kernel[0] / 2, window.kernel[1] / 2};
+  for (std::size_t i = 0; i < 4; ++i) {
+    for (const Observation& one : holes.all[i].seen)
+      margins[i % 2] = std::min<int64_t>(margins[i % 2], std::llround(one.value));
+  }
+  for (std::size_t i = 0; i < 4; ++i) {
+    for (Observation& one : holes.all[i].seen) one.value -= static_cast<double>(margins[i % 2]);
+  }
+  holes.operands_with = [&margins](Dims extra) {
+    for (std::size_t i = 0; i < 4; ++i) extra[i] += margins[i % 2];
+    return extra;
+  };
+  holes.shape_with = [&](const Dims& extra) {
+    Dims numbers = to_dims(Shape{window.kernel[0], window.kernel[1], window.strides[0], window.strides[1]});
+    std::ranges::copy(holes.operands_with(extra), std::back_inserter(numbers));
+    Dims shape = strided_pool_shape(walk.input(0).shape, numbers);
+    shape[1] = walk.traced_output()[1];
+    return shape;
+  };
+  const std::optional<Dims> extra = fill_spans(walk, holes, {{0, 2, true}, {1, 3, true}});
+  if (!extra) return;
+  Editor& editor = walk.editor;
+  editor.need_opset(11);
+  erase_attribute(editor.edited(), "auto_pad");
+  set_attribute(editor.edited(), attribute("pads", Shape{margins[0], margins[1], margins[0], margins[1]}));
+  editor.set_input(0, editor.add("Pad", {walk.name(0), editor.list(over_four_axes(*extra))}));
+  walk.infer();
+  set_sides(walk, holes.shape_with(*extra));
+  walk.mark_new_lengths_as_chosen();
+}
+
 /// The length of the windows that a Reshape soon cuts every padded side into, if the pads only fill the last of them.
 std::optional<int64_t> window_cut_after(const Walk& walk, const Shape& sides) {
   const Shape padded = walk.traced_output();
@@ -124,6 +171,12 @@ void set_sides(Walk& walk, const Dims& shape) {
 void repair_convolution(Walk& walk) {
   const auto window = window_of(walk.problem.original, walk.node());
   if (!window || !has_freed_side(walk)) return;
+  repair_window_pads(walk);
+  if (walk.node().type == "Conv") repair_folded_pad(walk, *window);
+}
+
+void repair_window_pads(Walk& walk) {
+  const auto window = window_of(walk.problem.original, walk.node());
   if (!is_strided(*window)) return flag_folded_pad(walk, *window);
   const Dims traced = walk.traced_inputs().shape(0);
   const Dims written = to_dims(window->pads);
@@ -268,6 +321,16 @@ void repair_pad(Walk& walk) {
   }
   const bool is_plain = candidates.empty() && !is_idle && (before_window || (is_even && !rounds_up));
   offer("keep", "keeps its pads " + in_brackets(written), written, Likelihood::likely);
+  if (sides.size() == 2) {
+    const Expr longer = max(input[sides[0]], input[sides[1]]);
+    const bool is_centred = std::ranges::any_of(sides, [&](int64_t axis) { return written[axis] != 0; });
+    Dims pads = written;
+    for (const int64_t axis : sides) {
+      pads[axis] = is_centred ? floor_div(longer - input[axis], 2) : 0;
+      pads[axis + rank] = longer - input[axis] - pads[axis];
+    }
+    offer("square", "pads up to a square", pads, is_idle ? Likelihood::unlikely : Likelihood::likely);
+  }
   for (const int64_t multiple : {32, 64, 16, 8, 4, 2})
     up_to_multiple(multiple, is_plain ? Likelihood::unlikely : Likelihood::likely);
   offer("fixed", "pads up to a fixed size", up_to([&after](int64_t axis) { return Expr(after[axis]); }),

@@ -130,7 +130,9 @@ void repair_window(Walk& walk, const Window& window) {
   if (!some_vary && window.strides == Shape{1, 1}) return;
   const PooledMap map = map_of(walk);
   const bool skips_pads = map.is_averaged && window.pads != Shape(4, 0) && !is_set(walk, "count_include_pad");
-  if (skips_pads || is_set(walk, "ceil_mode") || !is_float(map.dtype) || !gives_only_its_map(walk)) {
+  const bool rounds_up = is_set(walk, "ceil_mode");
+  if (skips_pads || (rounds_up && (map.is_averaged || window.pads != Shape(4, 0))) || !is_float(map.dtype) ||
+      !gives_only_its_map(walk)) {
     // If another export has another kernel, the repair is refused.
     if (!some_vary && walk.own_decision() == nullptr && std::ranges::max(window.kernel) >= smallest_suspect_kernel) {
       walk.choose({{"keep", fmt::format("keeps its kernel {}, which may have been worked out from the size",
@@ -138,10 +140,16 @@ void repair_window(Walk& walk, const Window& window) {
     }
     return;
   }
-  const auto shape_with = [&map](const Dims& numbers) { return strided_pool_shape(map.shape, numbers); };
+  // A last window that overhangs takes the maximum of what it covers, as it would with a pad.
+  const auto with_overhang = [rounds_up](Dims numbers) {
+    for (std::size_t side = 0; side < 2 && rounds_up; ++side)
+      numbers[side + 6] = min(numbers[side], numbers[side + 2]) - 1;
+    return numbers;
+  };
+  const auto shape_with = [&](const Dims& numbers) { return strided_pool_shape(map.shape, with_overhang(numbers)); };
   const std::optional<Dims> numbers = fill_holes(walk, {holes, bias::count, shape_with, false});
   if (!numbers) return;
-  write_strided_pool(walk.editor, map, *numbers);
+  write_strided_pool(walk.editor, map, with_overhang(*numbers));
   walk.editor.edited().outputs.resize(1);
   walk.infer();
   set_sides(walk, shape_with(*numbers));
@@ -150,7 +158,7 @@ void repair_window(Walk& walk, const Window& window) {
 
 /// Offers a global or an adaptive pool for one whose windows cover the map, or cut it into equal cells.
 void repair_cells(Walk& walk, const Window& window) {
-  if (window.pads != Shape(4, 0)) return repair_convolution(walk);
+  if (window.pads != Shape(4, 0)) return repair_window_pads(walk);
   const Shape before = to_shape(walk.traced_inputs().shape(0)).value();
   const Shape after = walk.traced_output();
   const bool is_average = walk.node().type == "AveragePool";
@@ -169,7 +177,7 @@ void repair_cells(Walk& walk, const Window& window) {
     adaptive[axis] = after[axis];
   }
   covers = covers && covering != walk.input(0).shape;
-  if (!covers && !tiles) return repair_convolution(walk);
+  if (!covers && !tiles) return repair_window_pads(walk);
 
   walk.infer();
   Candidate keep{"keep", "keeps its kernel " + in_brackets(to_dims(window.kernel)), lengths_of(walk.output_axes())};

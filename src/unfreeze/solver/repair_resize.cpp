@@ -7,6 +7,8 @@
 #include "base/convert.h"
 #include "base/fail.h"
 #include "ops/resize.h"
+#include "unfreeze/solver/holes.h"
+#include "unfreeze/solver/literals.h"
 #include "unfreeze/solver/repair_rules.h"
 #include "unfreeze/traced_size.h"
 
@@ -175,12 +177,48 @@ class ResizeRepair {
     const auto is_freed = [this](int64_t axis) { return walk_.problem.is_freed(input_[axis]) || input_[axis] == 1; };
     if (is_computed || !walk_.problem.is_frozen || std::none_of(sides_.begin(), sides_.end(), is_freed)) return;
     const auto is_round = [](const Real& scale) { return is_round_scale(scale.constant().value_or(0)); };
+    if (repair_varying_scale()) return;
     const bool spreads_a_pixel =
         std::all_of(sides_.begin(), sides_.end(), [this](int64_t a) { return input_[a].is_constant(); });
     if (is_whole && (spreads_a_pixel || !std::all_of(scales.begin(), scales.end(), is_round))) {
       return repair_sizes(spread(targets), true);
     }
     repair_round_scales(spread(targets), is_whole);
+  }
+
+  /// Takes a scale that differs between the exports for a fixed length over one of the sides, if it is that in each.
+  bool repair_varying_scale() {
+    const auto scale_along = [this](int64_t side) {
+      return observe(walk_, [&](const Export& file, const Node& node) -> std::optional<double> {
+        const auto scales = file.trace.operands(node).reals(Resize::scales_input);
+        const auto place = static_cast<std::size_t>(std::ranges::find(listed_, side) - listed_.begin());
+        return scales && place < scales->size() ? (*scales)[place].constant() : std::nullopt;
+      });
+    };
+    if (sides_.size() != 2) return false;
+    const std::vector<Observation> seen = scale_along(sides_[0]);
+    if (!varies(seen) ||
+        !std::ranges::equal(seen, scale_along(sides_[1]), {}, &Observation::value, &Observation::value))
+      return false;
+    const Expr h = input_[sides_[0]];
+    const Expr w = input_[sides_[1]];
+    std::vector<Candidate> candidates;
+    for (const auto& [name, side] :
+         {std::pair{"longest", max(h, w)}, {"shortest", min(h, w)}, {"height", h}, {"width", w}}) {
+      const double length = std::round(seen[0].value * static_cast<double>(walk_.value_of(side)));
+      const auto gives = [&, &divisor = side](const Observation& one) {
+        return rounds_to(length / static_cast<double>(evaluate(divisor, one.symbols)), one.value);
+      };
+      if (!std::ranges::all_of(seen, gives)) continue;
+      candidates.push_back({name,
+                            fmt::format("scales by {} / {}", length, to_string(side)),
+                            scaled_in_proportion(length, side),
+                            {std::llround(length), side}});
+    }
+    if (candidates.empty()) return false;
+    const Candidate taken = walk_.choose(std::move(candidates), {.has_unlisted_rival = true});
+    set_output(write_relative_scale(static_cast<double>(walk_.value_of(taken.numbers[0])), taken.numbers[1]));
+    return true;
   }
 
   /// A scale of 2 is most likely meant as a scale. But before opset 11, sizes too had to be written as scales.
@@ -237,17 +275,21 @@ class ResizeRepair {
     set_output(shape);
   }
 
-  /// Scales by `length` over the longest or shortest side, as PyTorch would: the size comes from the product in double,
+  Dims scaled_in_proportion(double length, Expr reference) const {
+    Dims shape = input_;
+    for (const int64_t axis : sides_) shape[axis] = truncate(Real(input_[axis]) * (Real(length) / Real(reference)));
+    return shape;
+  }
+
+  /// Scales by `length` over `reference`, as PyTorch would: the size comes from the product in double,
   /// and the samples from the scale. ONNX has one float32 for both, so that is moved by a last bit where it must be.
-  Dims write_relative_scale(double length, bool longest) {
+  Dims write_relative_scale(double length, Expr reference) {
     Editor& editor = walk_.editor;
     Dims lengths;
-    Expr reference = input_[sides_[0]];
     for (const int64_t axis : listed_) {
       // The other axes count as 1 long, so that their scale stays a plain 1.
       const bool is_side = std::count(sides_.begin(), sides_.end(), axis) != 0;
       lengths.push_back(is_side ? input_[axis] : 1);
-      if (is_side) reference = longest ? max(reference, input_[axis]) : min(reference, input_[axis]);
     }
     const auto wide = [&editor](const Dims& values) { return editor.cast(editor.list(values), DType::float64); };
     const std::string scale = editor.add("Div", {editor.real(length, DType::float64), wide({reference})});
@@ -266,9 +308,7 @@ class ResizeRepair {
           "Mul", {scales, editor.add("Add", {editor.add("Mul", {lack, editor.real(0x1p-23)}), editor.real(1)})});
     }
     write(scales, "");
-    Dims shape = input_;
-    for (const int64_t axis : sides_) shape[axis] = truncate(Real(input_[axis]) * (Real(length) / Real(reference)));
-    return shape;
+    return scaled_in_proportion(length, reference);
   }
 
   Dims write_scale(double scale) {
@@ -324,7 +364,10 @@ class ResizeRepair {
     const bool is_relative = kind == "longest" || kind == "shortest";
     Dims shape;
     if (is_relative && numbers.size() == 1) {
-      shape = write_relative_scale(numbers[0], kind == "longest");
+      Expr reference = input_[sides_[0]];
+      for (const int64_t axis : sides_)
+        reference = kind == "longest" ? max(reference, input_[axis]) : min(reference, input_[axis]);
+      shape = write_relative_scale(numbers[0], reference);
     } else if (kind == "scale" && numbers.size() == 1) {
       shape = write_scale(numbers[0]);
     } else if (const auto sizes = stated_sizes(kind, argument)) {

@@ -38,6 +38,8 @@ bool has_freed_side(const Walk& walk);
 /// After `infer`: replaces the output's sides by those of `shape`.
 void set_sides(Walk& walk, const Dims& shape);
 void repair_convolution(Walk& walk);
+/// For a node that has such a window: offers SAME pads, and pads to whole strides.
+void repair_window_pads(Walk& walk);
 void repair_pad(Walk& walk);
 
 // idioms/gathered_pools.cpp
@@ -59,6 +61,10 @@ void repair_transposed_convolution(Walk& walk);
 // repair_slices.cpp
 void repair_slice(Walk& walk);
 void repair_split(Walk& walk);
+/// The formula for `position` along a concatenated axis, if it is at the edge of a piece or inside a fixed one.
+std::optional<Expr> boundary_at(const Walk& walk, const Axis& axis, int64_t position);
+
+// repair_gathers.cpp
 void repair_gather(Walk& walk);
 void repair_gather_nd(Walk& walk);
 
@@ -76,6 +82,8 @@ void repeat_input(Walk& walk, std::size_t input, const Axes& axes);
 void repair_elementwise(Walk& walk);
 void repair_concat(Walk& walk);
 void repair_scatter(Walk& walk);
+void repair_scatter_elements(Walk& walk);
+void repair_layer_norm(Walk& walk);
 void repair_recurrent(Walk& walk);
 void repair_expand(Walk& walk);
 

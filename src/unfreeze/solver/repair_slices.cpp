@@ -1,11 +1,8 @@
-// Slice, Split and Gather along an axis that has been freed.
+// Slice and Split along an axis that has been freed.
 #include <algorithm>
 #include <numeric>
 
-#include "base/convert.h"
 #include "base/fail.h"
-#include "base/indexing.h"
-#include "ops/gather.h"
 #include "ops/slice.h"
 #include "ops/split.h"
 #include "unfreeze/solver/repair_rules.h"
@@ -19,19 +16,6 @@ constexpr int64_t the_end = Interval::highest;
 constexpr int64_t longest_plain_margin = 8;
 
 Proof cuts_at_seams() { return Proof::others_mix_pixels("it cuts where a Concat joined"); }
-
-/// The formula for `position` along a concatenated axis, if it is at the edge of a piece or inside a fixed one.
-std::optional<Expr> boundary_at(const Walk& walk, const Axis& axis, int64_t position) {
-  Expr boundary = 0;
-  for (const Axis& piece : axis.pieces) {
-    const int64_t inside = position - walk.value_of(boundary);
-    if (inside == 0 || (inside > 0 && piece.length.is_constant() && inside < walk.value_of(piece.length)))
-      return boundary + inside;
-    boundary += piece.length;
-  }
-  if (position == 0) return 0;
-  return position == walk.value_of(axis.length) ? std::optional(axis.length) : std::nullopt;
-}
 
 /// The part of an axis that has this start and length.
 Axis part_of(const Walk& walk, const Axis& axis, Expr start, Expr length) {
@@ -242,27 +226,19 @@ class SliceRepair {
   std::vector<Candidate> candidates_;
 };
 
-/// Indices that step evenly along each of their own axes, as those of an unfold do.
-struct Progression {
-  int64_t first = 0;
-  Shape steps;
-};
-
-std::optional<Progression> progression_of(const Tensor& indices) {
-  const std::vector<int64_t> values = read_as<int64_t>(indices);
-  const Shape strides = dense_strides(indices.shape());
-  Progression progression{values[0]};
-  for (std::size_t axis = 0; axis < strides.size(); ++axis) {
-    progression.steps.push_back(indices.shape()[axis] > 1 ? values[strides[axis]] - values[0] : 0);
-  }
-  bool fits = values[0] >= 0;
-  for_each_index(indices.shape(), [&](const Shape& index, int64_t position) {
-    fits = fits && values[position] == values[0] + offset_of(index, progression.steps);
-  });
-  return fits ? std::optional(progression) : std::nullopt;
-}
-
 }  // namespace
+
+std::optional<Expr> boundary_at(const Walk& walk, const Axis& axis, int64_t position) {
+  Expr boundary = 0;
+  for (const Axis& piece : axis.pieces) {
+    const int64_t inside = position - walk.value_of(boundary);
+    if (inside == 0 || (inside > 0 && piece.length.is_constant() && inside < walk.value_of(piece.length)))
+      return boundary + inside;
+    boundary += piece.length;
+  }
+  if (position == 0) return 0;
+  return position == walk.value_of(axis.length) ? std::optional(axis.length) : std::nullopt;
+}
 
 void repair_slice(Walk& walk) { SliceRepair(walk).repair(); }
 
@@ -326,80 +302,6 @@ void repair_split(Walk& walk) {
       editor.edited().outputs = {output};
     }
   }
-}
-
-void repair_gather_nd(Walk& walk) {
-  const Tensor indices = walk.input(1).constant;
-  if (!indices || indices.shape().empty()) return;
-  const onnx::AttributeProto* shared = walk.problem.subject().proto_of(walk.node()).attribute("batch_dims");
-  const int64_t first = shared != nullptr ? shared->integers.at(0) : 0;
-  for (int64_t axis = first; axis < first + indices.shape().back(); ++axis) {
-    const Expr length = walk.input(0).shape[axis];
-    if (length.is_constant()) continue;
-    walk.give_up("picks positions from a table that was worked out for the export size",
-                 "export the model again with dynamic axes", !walk.problem.is_freed(length));
-  }
-}
-
-void repair_gather(Walk& walk) {
-  if (walk.input(0).constant) return repair_lone_table(walk, 0);
-  const int64_t along = normalize_axis(dynamic_cast<const Gather&>(*walk.node().op).axis, walk.input(0).rank());
-  const Axis axis = walk.axes(0)[along];
-  const Tensor indices = walk.input(1).constant;
-  if (!indices || indices.size() == 0 || axis.length.is_constant()) return;
-
-  const int64_t length = walk.value_of(axis.length);
-  const Shape values = read_as<int64_t>(indices);
-  Shape in_order(values.size());
-  std::iota(in_order.begin(), in_order.end(), 0);
-  if (length > 1 && ssize(values) == length && values == in_order && become_reshape(walk)) return;
-  if (role_of(axis.length) == AxisRole::batch) walk.give_up("picks single items of the batch", "", true);
-  const int64_t highest = *std::max_element(values.begin(), values.end());
-  if (indices.size() == 1 && (highest <= 0 || boundary_at(walk, axis, highest).value_or(axis.length) == highest))
-    return;
-
-  walk.infer();
-  const Candidate keep{"keep", "keeps its indices", lengths_of(walk.output_axes()), {0}};
-  if (indices.size() == 1) {
-    const Candidate from_end{"from-end", fmt::format("takes element {}", highest - length), keep.shape, {1}};
-    const auto candidates = highest == length - 1 ? std::vector{from_end, keep} : std::vector{keep, from_end};
-    if (walk.choose(candidates, {.doubt = Doubt::strong}).name == "keep") return;
-    return walk.editor.set_input(
-        1, walk.editor.constant(make_tensor(DType::int64, indices.shape(), Shape{highest - length})));
-  }
-  const auto progression = progression_of(indices);
-  if (!progression) {
-    if (2 * indices.size() > length)
-      walk.give_up("picks positions from a table that follows no pattern which anysize knows");
-    walk.choose({keep});
-    return;
-  }
-  // Of the axes of the indices, the one that spans the most elements is the one that grows with the length.
-  int64_t runs = 0;
-  const auto reach = [&](int64_t a) { return std::abs(progression->steps[a]) * (indices.shape()[a] - 1); };
-  for (int64_t a = 1; a < ssize(indices.shape()); ++a) runs = reach(a) > reach(runs) ? a : runs;
-  const int64_t step = std::abs(progression->steps[runs]);
-  if (step == 0) walk.give_up("picks positions in an order that anysize cannot continue");
-  // Indices that run backwards start at the same distance from the end, and go on towards the start.
-  const bool is_reversed = progression->steps[runs] < 0;
-  const Expr first = is_reversed ? axis.length - (length - progression->first) : Expr(progression->first);
-  const int64_t left_over = is_reversed ? std::ranges::min(values) : length - 1 - highest;
-  Dims counts = to_dims(indices.shape());
-  counts[runs] += floor_div(axis.length - length + std::min(left_over, step - 1), step);
-  Candidate follow{"follow", "takes " + in_brackets(counts) + " evenly spaced elements", keep.shape, {1}};
-  follow.shape[along + runs] = counts[runs];
-  if (walk.choose(2 * highest >= length ? std::vector{follow, keep} : std::vector{keep, follow}).name == "keep") return;
-  Editor& editor = walk.editor;
-  std::string computed = editor.scalar(first);
-  for (int64_t a = 0; a < ssize(counts); ++a) {
-    const std::string offsets =
-        editor.add("Mul", {editor.ramp(counts[a], a, ssize(counts)), editor.scalar(progression->steps[a])});
-    computed = editor.add("Add", {computed, offsets});
-  }
-  editor.set_input(1, computed);
-  Axes axes = walk.output_axes();
-  axes[along + runs] = {counts[runs]};
-  walk.set_output(0, std::move(axes));
 }
 
 }  // namespace anysize::unfreezer

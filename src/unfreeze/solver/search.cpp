@@ -32,6 +32,7 @@ class Search {
       if (!better) return best;
       best = std::move(better);
     }
+    while (std::unique_ptr<Attempt> freer = lift_a_limit(*best)) best = std::move(freer);
     prove_by_elimination(*best);
     withdraw_proofs_that_rest_on_guesses(best->walk->decisions);
     return best;
@@ -65,18 +66,16 @@ class Search {
     return attempt(std::move(hints));
   }
 
-  /// Those of the decisions that the obstacle depends on, the latest first.
-  std::vector<Alternative> alternatives_before_obstacle(const Walk& walk) const {
+  /// Those of the decisions that a node depends on, the latest first.
+  std::vector<Alternative> alternatives_before(int node, const Walk& walk, Candidate::Likelihood least_likely) const {
     std::vector<Alternative> alternatives;
     int retried = 0;
     for (auto decision = walk.decisions.rbegin(); decision != walk.decisions.rend(); ++decision) {
-      if (decision->inner != nullptr || decision->candidates.size() < 2 ||
-          !problem_.depends_on(walk.obstacle->node, decision->node))
+      if (decision->inner != nullptr || decision->candidates.size() < 2 || !problem_.depends_on(node, decision->node))
         continue;
       if (++retried > most_decisions_retried) break;
       for (const Candidate& candidate : decision->candidates) {
-        if (&candidate != &decision->candidates[decision->taken] &&
-            candidate.likelihood != Candidate::Likelihood::unlikely)
+        if (&candidate != &decision->candidates[decision->taken] && candidate.likelihood <= least_likely)
           alternatives.push_back({decision->node, &candidate});
       }
     }
@@ -85,18 +84,45 @@ class Search {
 
   /// Tries one alternative at a time, and then two: the parts of a side may add up only if both follow it.
   std::unique_ptr<Attempt> get_past_obstacle(const Attempt& stuck) {
-    const std::vector<Alternative> alternatives = alternatives_before_obstacle(*stuck.walk);
+    const std::vector<Alternative> alternatives =
+        alternatives_before(stuck.walk->obstacle->node, *stuck.walk, Candidate::Likelihood::fallback);
     const auto gets_further = [&stuck](const Attempt& other) {
       return !other.walk->obstacle || other.walk->obstacle->node > stuck.walk->obstacle->node;
     };
     for (std::size_t i = 0; i < alternatives.size() && visits_ < most_visits; ++i) {
       if (auto other = attempt_with(stuck.hints, {alternatives[i]}); gets_further(*other)) return other;
     }
+    return try_pairs(stuck.hints, alternatives, gets_further);
+  }
+
+  /// Of two crops that fit the exports, the program's is rather the one after which every size works.
+  std::unique_ptr<Attempt> lift_a_limit(const Attempt& limited) {
+    const Walk& walk = *limited.walk;
+    if (walk.limiting_nodes.empty()) return nullptr;
+    const int limiting = *walk.limiting_nodes.begin();
+    std::vector<Alternative> alternatives = alternatives_before(limiting, walk, Candidate::Likelihood::unlikely);
+    std::erase_if(alternatives, [this](const Alternative& each) {
+      const std::string& type = problem_.graph().nodes[each.node].type;
+      if (type == "ConvTranspose") return each.candidate->likelihood != Candidate::Likelihood::likely;
+      return (type != "Slice" && type != "Pad") || each.candidate->name == "keep" || each.candidate->name == "fixed";
+    });
+    const auto is_freer = [limiting](const Attempt& other) {
+      const std::set<int>& limits = other.walk->limiting_nodes;
+      return !other.walk->obstacle && (limits.empty() || *limits.begin() > limiting);
+    };
+    for (std::size_t i = 0; i < alternatives.size() && visits_ < most_visits_for_pairs; ++i) {
+      if (auto other = attempt_with(limited.hints, {alternatives[i]}); is_freer(*other)) return other;
+    }
+    return visits_ < most_visits_for_pairs ? try_pairs(limited.hints, alternatives, is_freer) : nullptr;
+  }
+
+  template <class IsBetter>
+  std::unique_ptr<Attempt> try_pairs(const Hints& hints, const std::vector<Alternative>& alternatives,
+                                     IsBetter is_better) {
     const int64_t last_visit = std::min(visits_ + most_visits_for_pairs, most_visits);
     for (std::size_t i = 0; i < alternatives.size(); ++i) {
       for (std::size_t j = 0; j < i && alternatives[j].node != alternatives[i].node && visits_ < last_visit; ++j) {
-        if (auto other = attempt_with(stuck.hints, {alternatives[i], alternatives[j]}); gets_further(*other))
-          return other;
+        if (auto other = attempt_with(hints, {alternatives[i], alternatives[j]}); is_better(*other)) return other;
       }
     }
     return nullptr;

@@ -38,11 +38,12 @@ RepairRule* repair_rule_for(const std::string& type) {
         if (walk.has_input(limit) && walk.problem.subject().opset() >= 11) repair_number(walk, limit);
       }
     };
+    table["LayerNormalization"] = repair_layer_norm;
     table["Identity"] = repair_constant_output;
     table["Softmax"] = flag_global_attention;
     table["GatherND"] = repair_gather_nd;
-    for (const char* name : {"GatherElements", "ScatterElements"})
-      table[name] = [](Walk& walk) { repair_lone_table(walk, 0); };
+    table["GatherElements"] = [](Walk& walk) { repair_lone_table(walk, 0); };
+    table["ScatterElements"] = repair_scatter_elements;
     table["GridSample"] = [](Walk& walk) { repair_lone_table(walk, 1); };
     return table;
   }();
@@ -426,6 +427,7 @@ void Walk::infer(const Graph& alone, std::vector<Fact> inputs) {
     if (bool only_batch = false; problem.freezes(rule, only_batch)) {
       give_up(fmt::format("needs {}", to_string(rule.alternatives[0])), "", only_batch);
     }
+    if (problem.limits(rule)) limiting_nodes.insert(node_index_);
   }
   for (std::size_t i = 0; i < node().outputs.size(); ++i) {
     const ValueId output = node().outputs[i];
@@ -433,6 +435,11 @@ void Walk::infer(const Graph& alone, std::vector<Fact> inputs) {
     facts_[output] = std::move(analysis.facts[alone.nodes[0].outputs[i]]);
     axes_[output] = inherited_axes(facts_[output].shape);
   }
+}
+
+void Walk::give_up_on_indices(std::string complaint) const {
+  throw Obstacle{
+      .node = node_index_, .complaint = std::move(complaint), .is_a_table = true};  // NOLINT(hicpp-exception-baseclass)
 }
 
 void Walk::give_up(std::string complaint, std::string advice, bool only_batch) const {

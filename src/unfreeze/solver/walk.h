@@ -9,6 +9,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <set>
 
 #include "unfreeze/edit/editor.h"
 #include "unfreeze/solver/problem.h"
@@ -162,6 +163,8 @@ struct Obstacle {
   std::string complaint;
   std::string advice;
   bool only_batch = false;
+  /// Whether it is a table of indices, with which the file runs at other sizes too, but wrongly.
+  bool is_a_table = false;
 };
 
 class Walk {
@@ -179,6 +182,8 @@ class Walk {
   /// By their `merge`.
   std::map<int, Filling> fillings;
   std::vector<TakenFormula> formulas_taken;
+  /// Those that refuse some of the larger sizes.
+  std::set<int> limiting_nodes;
   std::optional<Obstacle> obstacle;
   const Node& node_of(const Decision& decision) const;
   const Fact& fact_of(ValueId value) const { return facts_[value]; }
@@ -240,6 +245,7 @@ class Walk {
   Axes& output_axes(std::size_t index = 0) { return axes_[node().outputs[index]]; }
 
   [[noreturn]] void give_up(std::string complaint, std::string advice = {}, bool only_batch = false) const;
+  [[noreturn]] void give_up_on_indices(std::string complaint) const;
 
  private:
   void visit();
