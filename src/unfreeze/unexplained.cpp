@@ -86,7 +86,9 @@ void audit_node(const Walk& walk, const Export& other, int place, const onnx::No
   for (const char* name :
        {"kernel_shape", "strides", "dilations", "pads", "output_padding", "output_shape", "split", "starts", "ends",
         "scales", "k", "alpha", "beta", "min", "max", "value", "spatial_scale", "output_height", "output_width"}) {
-    if (repaired.attribute(name) == nullptr) continue;
+    const Tensor kept = numeric_attribute(repaired, name);
+    const Tensor written = numeric_attribute(own.subject->proto_of(node), name);
+    if (!kept || !written || !are_alike(kept, written)) continue;
     expect_alike(own, other, place, name, [name](const Export& file, const Node& any) {
       return numeric_attribute(file.subject->proto_of(any), name);
     });

@@ -156,6 +156,15 @@ def test_a_fixed_model_is_checked_and_repaired(tmp_path):
     engine = c.load(tmp_path / "free.onnx", None)
     assert shapes(c.engine_inputs(engine)) == {"input": (1, 3, -1, -1)}
     assert_matches(arrays(c.run(engine, tensors({"input": x}), None)), OnnxRuntime(small_net()).run(x))
+    fails("OTHER", "cannot have been exported at", c.check, fixed, ["exported_at", "input=1x3x1x1"])
+    fails(
+        "OTHER",
+        "cannot have been exported at",
+        c.unfreeze,
+        fixed,
+        tmp_path / "free.onnx",
+        ["exported_at", "input=1x3x1x1"],
+    )
     fails("OTHER", "check has no option 'shape'", c.check, fixed, ["shape", "1"])
     fails("OTHER", "NODE=VALUE", c.unfreeze, fixed, tmp_path / "free.onnx", ["choose", "this"])
 

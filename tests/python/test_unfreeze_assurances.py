@@ -7,7 +7,7 @@ import anysize
 from tests.support.command import anysize_command
 from tests.support.matching import OnnxRuntime, assert_matches
 from tests.support.models import make_model, node, random, save
-from tests.support.tracing import assert_repairs, at_opset, export, half, traced, up
+from tests.support.tracing import assert_repairs, at_opset, by_pytorch, export, half, traced, up
 
 DYNAMIC = ["N", 4, "H", "W"]
 END = 2**63 - 1
@@ -258,3 +258,69 @@ def test_the_commands_take_the_export_size(tmp_path):
     )
     anysize_command("unfreeze", path, "-o", output, "--exported-at", "x=1x4x48x64")
     assert_repairs(output.read_bytes(), mean_as_a_sum)
+
+
+def a_small_share(t, n, h, w):
+    return t.TopK(t.Reshape("x", [n, 4, h * w]), [int(h * w * 0.0007)], outputs=2)[0]
+
+
+@by_pytorch
+def times_a_focal_length(t, n, h, w):
+    return t.Mul(t.Reshape("x", [n, 4, h * w]), np.float32(0.5 * w / np.tan(0.5)))
+
+
+@pytest.mark.parametrize("case", [a_small_share, times_a_focal_length], ids=name_of)
+def test_a_number_that_no_formula_gives_is_still_a_guess(case):
+    assert anysize.unfreeze(export(case, 1, 80, 96)).guesses
+
+
+def test_a_short_list_of_indices_is_never_proved():
+    def case(t, n, h, w):
+        return t.Gather("x", [0, w // 2, w - 1], axis=3)
+
+    assert anysize.unfreeze(export(case, 1, 75, 53), export(case, 1, 137, 101)).guesses
+
+
+@pytest.mark.parametrize("case", [times_the_longer_side, top_tenth, roll_by_half, padded_to_a_square], ids=name_of)
+def test_the_exports_that_a_guess_asks_for_settle_it(case):
+    first = export(case, 1, 64, 80)
+    asked = {shapes[0] for guess in anysize.unfreeze(first).guesses for shapes in guess.settled_by}
+    assert 1 <= len(asked) <= 2
+    assert_repairs(anysize.unfreeze(first, *(export(case, n, h, w) for n, _, h, w in asked)), case, SIZES)
+
+
+def test_guesses_are_grouped_and_the_likeliest_faults_come_first():
+    def case(t, n, h, w):
+        x = "x"
+        for _ in range(5):
+            x = t.Resize(half(t, x), "", np.float32([1, 1, 2, 2]))
+        return t.Div(x, np.float32(h * w - 1))
+
+    repair = anysize.unfreeze(export(case, 1, 64, 80))
+    shown = [line.split()[1] for line in str(repair).splitlines() if line.startswith("guess ")]
+    assert (len(repair.guesses), shown) == (6, ["Div", "Resize"])
+    assert all(guess.node.split("'")[1] in str(repair) for guess in repair.guesses)
+
+
+def test_even_exports_are_said_to_hide_steps():
+    def case(t, n, h, w):
+        return t.Relu("x")
+
+    assert "an export at odd sides" in str(anysize.unfreeze(export(case, 1, 64, 80)))
+    assert "an export at odd sides" not in str(anysize.unfreeze(export(case, 1, 64, 80), export(case, 1, 37, 21)))
+
+
+@pytest.mark.parametrize("size", [(48, 80), (64, 64), (75, 53)])
+def test_a_table_holds_a_dynamic_file_to_its_size_though_one_pixel_would_broadcast(size):
+    def case(t, n, h, w):
+        return t.Mul("x", random(h, w))
+
+    assert "one-size" in {warning.kind for warning in anysize.check(export(case, 1, *size, DYNAMIC)).warnings}
+
+
+def test_given_the_export_size_check_warns_of_indices_that_it_cannot_continue():
+    def case(t, n, h, w):
+        return t.Gather("x", np.random.default_rng(0).permutation(w), axis=3)
+
+    (warning,) = anysize.check(export(case, 1, 48, 80, DYNAMIC), exported_at=(1, 4, 48, 80)).warnings
+    assert (warning.kind, warning.node) == ("frozen-constant", "Gather 'Gather0'")

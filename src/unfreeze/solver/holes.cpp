@@ -20,6 +20,12 @@ Shape magnitudes_of(const Hole& hole) {
   return values;
 }
 
+/// The tensor whose lengths a program would use here. An unpool goes back to the size of what was pooled.
+ValueId measured_value(const Walk& walk) {
+  const int pool = walk.node().type == "MaxUnpool" ? walk.problem.uses.producer(walk.node().inputs[1]) : -1;
+  return (pool >= 0 ? walk.problem.graph().nodes[pool] : walk.node()).input(0);
+}
+
 class HoleFiller {
  public:
   HoleFiller(Walk& walk, const Holes& holes) : walk_(walk), about_(holes), holes_(holes.all), formulas_(holes_.size()) {
@@ -105,7 +111,7 @@ class HoleFiller {
   /// A program uses a formula again and again, and a number that it has worked out all the more.
   std::vector<SizeFormula> formulas_for(const Hole& hole, int most_cost) const {
     std::vector<SizeFormula> formulas = integer_formulas(
-        terms_in_scope(walk_, lengths_at_hand(walk_, walk_.node().input(0)), hole.side), hole.seen, most_cost);
+        terms_in_scope(walk_, lengths_at_hand(walk_, measured_value(walk_)), hole.side), hole.seen, most_cost);
     const Shape values = magnitudes_of(hole);
     const auto rank = [&](const SizeFormula& formula) {
       int gain = 0;
