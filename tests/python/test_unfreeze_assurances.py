@@ -151,7 +151,10 @@ def test_everyday_numbers_are_no_guesses():
         swish = t.Div(t.Clip(t.Add("x", np.float32(3)), np.float32(0), np.float32(6)), np.float32(6))
         return t.MaxPool(t.Pad(t.Mul(swish, np.float32(0.125)), [0, 0, 2, 2] * 2), kernel_shape=[2, 2], strides=[2, 2])
 
-    assert anysize.unfreeze(export(case, 1, 64, 64)).edits == []
+    assert anysize.unfreeze(export(case, 1, 48, 96)).edits == []
+    # An eighth may be 1/sqrt(64), which is worth a guess and not a warning.
+    assert [guess.node for guess in anysize.unfreeze(export(case, 1, 64, 64)).guesses] == ["Mul 'Mul3'"]
+    assert anysize.check(export(case, 1, 64, 64, DYNAMIC), exported_at=(1, 4, 64, 64)).ok
 
 
 def test_a_sequence_axis_that_a_constant_holds_is_freed():
@@ -324,3 +327,10 @@ def test_given_the_export_size_check_warns_of_indices_that_it_cannot_continue():
 
     (warning,) = anysize.check(export(case, 1, 48, 80, DYNAMIC), exported_at=(1, 4, 48, 80)).warnings
     assert (warning.kind, warning.node) == ("frozen-constant", "Gather 'Gather0'")
+
+
+def test_a_slice_that_is_empty_at_every_size_is_no_finding():
+    def case(t, n, h, w):
+        return t.Concat("x", t.ConstantOfShape(t.Shape(t.Slice("x", [-8], [0], [3]))), axis=3)
+
+    assert anysize.check(export(case, 1, 72, 72, DYNAMIC), exported_at=(1, 4, 72, 72)).ok

@@ -152,13 +152,39 @@ def times_the_stride(t, n, h, w):
     return t.Mul(half(t), np.float32(h / up(h)))
 
 
-def top_thousandth(t, n, h, w):
-    return t.TopK(t.Reshape("x", [n, 4, h * w]), [h * w // 1000], outputs=2)[0]
+def top_hundredth(t, n, h, w):
+    return t.TopK(t.Reshape("x", [n, 4, h * w]), [h * w // 100], outputs=2)[0]
 
 
 def cropped_to_whole_patches(t, n, h, w):
     x = t.Slice("x", [0, 0], [h // 4 * 4, w // 4 * 4], [2, 3])
     return t.Reshape(x, [n, 4, h // 4, 4, w // 4, 4])
+
+
+def pasted_on_a_square(t, n, h, w):
+    places = np.stack(np.meshgrid(range(n), range(4), range(h), range(w), indexing="ij"), -1)
+    return t.ScatterND(np.full((n, 4, max(h, w), max(h, w)), 0.5, np.float32), places, "x")
+
+
+def pasted_inside_a_border(t, n, h, w):
+    places = np.stack(np.meshgrid(range(n), range(4), range(6, h + 6), range(6, w + 6), indexing="ij"), -1)
+    return t.ScatterND(np.zeros((n, 4, h + 12, w + 12), np.float32), places, "x")
+
+
+def plus_a_map_of_the_width(t, n, h, w):
+    return t.Add("x", np.full((1, 1, h, w), w, np.float32))
+
+
+def with_its_size_appended(t, n, h, w):
+    return t.Concat(t.ReduceMean("x", axes=[2, 3], keepdims=0), np.float32([[h, w]]), axis=1)
+
+
+def times_the_distance_from_the_middle(t, n, h, w):
+    return t.Mul("x", np.arange(w, dtype=np.float32) - np.float32((w - 1) / 2))
+
+
+def padded_to_the_next_multiple(t, n, h, w):
+    return t.Pad("x", [0] * 6 + [8 - h % 8, 8 - w % 8])
 
 
 def name_of(case):
@@ -171,7 +197,7 @@ def name_of(case):
         *(in_a_branch, in_a_loop, in_a_scan, anchors_as_an_output, last_rows_cleared, scattered_into_zeros),
         *(mirrored_by_indices, rows_doubled_by_indices, twelve_columns_from_end_to_end),
         *(border_masked, weighted_like_a_sensor, causal_mask, normalised_as_a_whole),
-        *(unpooled, spectrum_of_twice_the_width),
+        *(unpooled, spectrum_of_twice_the_width, with_its_size_appended, times_the_distance_from_the_middle),
     ],
     ids=name_of,
 )
@@ -184,7 +210,8 @@ def test_one_export_is_enough(case):
     [
         *(in_a_branch, in_a_loop, lower_half_cleared, pooled_to_thirds, pooled_to_quarters_that_overhang),
         *(central_square, centred_in_a_square, centred_in_a_multiple_and_cropped, padded_inside_a_convolution),
-        *(times_the_stride, top_thousandth, cropped_to_whole_patches),
+        *(times_the_stride, top_hundredth, cropped_to_whole_patches),
+        *(pasted_on_a_square, pasted_inside_a_border, plus_a_map_of_the_width, padded_to_the_next_multiple),
     ],
     ids=name_of,
 )

@@ -34,11 +34,6 @@ std::optional<IndexBox> box_of(const Tensor& indices) {
   return fits ? std::optional(box) : std::nullopt;
 }
 
-bool is_one_value(const Tensor& constant) {
-  const std::vector<double> values = constant ? read_as<double>(constant) : std::vector<double>();
-  return !values.empty() && std::ranges::count(values, values[0]) == ssize(values);
-}
-
 class AssignmentRepair {
  public:
   AssignmentRepair(Walk& walk, IndexBox box)
@@ -47,6 +42,8 @@ class AssignmentRepair {
       const int64_t length = walk.value_of(data_[axis]);
       const int64_t end = box_.starts[axis] + box_.steps[axis] * box_.counts[axis];
       ends_.push_back(end >= length ? data_[axis] : Expr(end));
+      // A map that is pasted brings its own length.
+      if (box_.starts[axis] == 0 && !walk.input(2).shape[axis].is_constant()) continue;
       if (!data_[axis].is_constant() && (box_.starts[axis] >= box_.steps[axis] || end < length))
         partial_.push_back(axis);
     }
@@ -62,13 +59,16 @@ class AssignmentRepair {
         bounds.push_back(&(*list)[axis]);
       }
     }
-    if (const auto values = fill_holes(walk_, {holes, bias::position, [this](const Dims&) { return data_; }})) {
+    const std::size_t decided = walk_.decisions.size();
+    const auto shape_with = [this](const Dims&) { return data_; };
+    if (const auto values = fill_holes(
+            walk_, {.all = holes, .bias = bias::position, .shape_with = shape_with, .joins_the_rule = false})) {
       for (std::size_t i = 0; i < bounds.size(); ++i) *bounds[i] = (*values)[i];
     }
     const std::string meaning = fmt::format("assigns to {} up to {}", in_brackets(starts_), in_brackets(ends_));
     if (partial_.empty()) {
       walk_.record(meaning, Proof::others_fail_at_other_sizes("it spans each free axis"));
-    } else if (walk_.own_decision() == nullptr) {
+    } else if (walk_.decisions.size() == decided) {
       walk_.record_guess(meaning, "its bounds are taken as written");
     }
     write();
@@ -128,10 +128,46 @@ bool only_builds_indices(const Walk& walk) {
   const Problem& problem = walk.problem;
   for (ValueId value = walk.node().outputs[0]; problem.uses.sole_consumer(value) >= 0;) {
     const Node& reader = problem.graph().nodes[problem.uses.sole_consumer(value)];
-    if (reader.type != "Unsqueeze" && reader.type != "Concat") return reader.type == "ScatterND" && reader.inputs[1] == value;
+    if (reader.type != "Unsqueeze" && reader.type != "Concat")
+      return reader.type == "ScatterND" && reader.inputs[1] == value;
     value = reader.outputs[0];
   }
   return false;
+}
+
+void repair_canvas(Walk& walk) {
+  const Tensor canvas = walk.input(0).constant;
+  const Dims& pasted = walk.input(2).shape;
+  if (!is_one_value(canvas) || canvas.shape().size() != pasted.size() || !box_of(walk.input(1).constant)) return;
+  Dims shape = to_dims(canvas.shape());
+  Holes holes{.bias = bias::size, .measured = walk.node().inputs[2]};
+  std::vector<std::size_t> larger;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const auto read = [axis](const Export& file, const Node& node) -> std::optional<double> {
+      return file.trace.facts[node.inputs[0]].shape.at(axis).constant();
+    };
+    Hole hole{observe(walk, read), 1, role_of(pasted[axis])};
+    const auto is_filled = [&](const Observation& one) {
+      return static_cast<double>(evaluate(pasted[axis], one.symbols)) == one.value;
+    };
+    if (!walk.problem.is_freed(pasted[axis])) {
+      if (std::ranges::all_of(hole.seen, is_filled)) shape[axis] = pasted[axis];
+      continue;
+    }
+    holes.all.push_back(std::move(hole));
+    larger.push_back(axis);
+  }
+  holes.shape_with = [&](const Dims& lengths) {
+    Dims result = shape;
+    for (std::size_t i = 0; i < larger.size(); ++i) result[larger[i]] = lengths[i];
+    return result;
+  };
+  if (const auto lengths = fill_holes(walk, holes)) shape = holes.shape_with(*lengths);
+  if (to_shape(shape)) return;
+  Editor& editor = walk.editor;
+  editor.set_input(0,
+                   editor.add("Expand", {editor.real(read_as<double>(canvas)[0], canvas.dtype()), editor.list(shape)}));
+  walk.replace_input(0, {canvas.dtype(), shape}, plain_axes(shape));
 }
 
 bool repair_assignment(Walk& walk) {

@@ -90,6 +90,8 @@ std::shared_ptr<const Pattern> PositionTable::fit(const Problem& problem, const 
 
 bool PositionTable::express_in(const Problem& problem, Units units) {
   if (units == Units::pixels) return true;
+  if (units == Units::from_middle || units == Units::from_half || units == Units::from_end)
+    return move_origins(problem, units);
   const bool is_centred = units == Units::centred_cells || units == Units::centred_corners;
   for (Term& term : terms_) {
     if (is_zero(term.slopes)) continue;
@@ -113,6 +115,19 @@ bool PositionTable::express_in(const Problem& problem, Units units) {
     }
   }
   return units != Units::image || scale_with_image(problem);
+}
+
+/// Holds if every ramp is 0 there.
+bool PositionTable::move_origins(const Problem& problem, Units units) {
+  for (Term& term : terms_) {
+    const Expr length = shape_[term.axis];
+    term.doubled_origin = units == Units::from_half     ? length
+                          : units == Units::from_middle ? length - 1
+                                                        : 2 * length - 2;
+    for (std::size_t column = 0; column < bases_.size(); ++column)
+      bases_[column] += term.slopes[column] * static_cast<double>(problem.value_of(term.doubled_origin)) / 2;
+  }
+  return std::ranges::all_of(bases_, [](double base) { return std::abs(base) < 1e-4; });
 }
 
 /// Prior boxes: pairs of a width and a height in pixels, divided by the image's, and clipped to 1.
@@ -149,14 +164,19 @@ bool PositionTable::is_uniform() const {
 std::vector<double> PositionTable::at(std::span<const int64_t> symbols) const {
   const Shape strides = broadcast_strides(columns_, ssize(columns_));
   std::vector<double> divisors;
-  for (const Term& term : terms_) divisors.push_back(static_cast<double>(evaluate(term.divisor, symbols)));
+  std::vector<double> origins;
+  for (const Term& term : terms_) {
+    divisors.push_back(static_cast<double>(evaluate(term.divisor, symbols)));
+    origins.push_back(static_cast<double>(evaluate(term.doubled_origin, symbols)) / 2);
+  }
   std::vector<double> values;
   for_each_index(shape_at(shape_, symbols), [&](const Shape& index, int64_t) {
     const int64_t column = offset_of(index, strides);
     double x = bases_[column];
     for (std::size_t i = 0; i < terms_.size(); ++i) {
       const Term& term = terms_[i];
-      x += (term.slopes[column] * static_cast<double>(index[term.axis]) + term.offsets[column]) / divisors[i];
+      x += (term.slopes[column] * (static_cast<double>(index[term.axis]) - origins[i]) + term.offsets[column]) /
+           divisors[i];
     }
     if (clipped_) x = std::min(x, 1.0);
     values.push_back(curve_ == Curve::logit ? std::log(x / (1 - x)) : curve_ == Curve::sine ? std::sin(x) : x);
@@ -173,8 +193,11 @@ std::string PositionTable::write(Editor& editor) const {
     if (is_zero(term.slopes) && is_zero(term.offsets)) continue;
     std::string part = column_constant(term.offsets);
     if (!is_zero(term.slopes)) {
-      const std::string position =
-          editor.cast(editor.ramp(shape_[term.axis], term.axis, ssize(shape_)), DType::float32);
+      std::string position = editor.cast(editor.ramp(shape_[term.axis], term.axis, ssize(shape_)), DType::float32);
+      if (term.doubled_origin != 0) {
+        const std::string doubled = editor.cast(editor.list({term.doubled_origin}), DType::float32);
+        position = editor.add("Sub", {position, editor.add("Mul", {doubled, editor.real(0.5)})});
+      }
       const std::string sloped = editor.add("Mul", {position, column_constant(term.slopes)});
       part = is_zero(term.offsets) ? sloped : editor.add("Add", {sloped, part});
     }

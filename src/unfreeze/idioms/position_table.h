@@ -2,7 +2,7 @@
 //
 // A table has free axes, which run over pixels, and fixed ones. For each place along the fixed axes, its elements are
 //
-//   curve(base + sum over the free axes of (slope * position + offset) / divisor)
+//   curve(base + sum over the free axes of (slope * (position - origin) + offset) / divisor)
 //
 // where the divisor is 1 for pixel units, or else the length of that axis, that less one, or the image's side.
 #pragma once
@@ -13,7 +13,8 @@ namespace anysize::unfreezer {
 
 class PositionTable final : public Pattern {
  public:
-  enum class Units { pixels, cells, corners, centred_cells, centred_corners, image };
+  /// The three after `pixels` count pixels too: from the middle of the centres, of the edges, or from the last pixel.
+  enum class Units { pixels, from_middle, from_half, from_end, cells, corners, centred_cells, centred_corners, image };
   enum class Curve { line, logit, sine };
 
   /// Null unless the grid is such a function, with round coefficients where `units` are not pixels.
@@ -30,9 +31,12 @@ class PositionTable final : public Pattern {
     /// For each place along the fixed axes.
     std::vector<double> slopes;
     std::vector<double> offsets;
+    /// Twice the position that counts as 0.
+    Expr doubled_origin = 0;
   };
 
   bool express_in(const Problem& problem, Units units);
+  bool move_origins(const Problem& problem, Units units);
   bool scale_with_image(const Problem& problem);
 
   Dims shape_;

@@ -109,11 +109,14 @@ class TableRepair {
       Units units;
     };
     // Any ramp fits in pixel units, so the fits that need round coefficients come first.
-    std::array<Kind, 6> kinds = {{{"cells", "as fractions of the grid", Units::cells},
+    std::array<Kind, 9> kinds = {{{"cells", "as fractions of the grid", Units::cells},
                                   {"corners", "from 0 to 1, corner to corner", Units::corners},
                                   {"centred-cells", "from -1 to 1, edge to edge", Units::centred_cells},
                                   {"centred-corners", "from -1 to 1, corner to corner", Units::centred_corners},
                                   {"image", "as fractions of the image", Units::image},
+                                  {"from-middle", "in pixels from the middle", Units::from_middle},
+                                  {"from-half", "in pixels from half the side", Units::from_half},
+                                  {"from-end", "in pixels from the last", Units::from_end},
                                   {"pixels", "in pixels", Units::pixels}}};
     // Only if the sides differ can box sizes show that they were divided by them, so then that fit comes first.
     const auto side = [&walk](AxisRole role) { return walk.value_of(walk.problem.side(role).value_or(0)); };
@@ -238,6 +241,7 @@ class TableRepair {
 }  // namespace
 
 void repair_table(Walk& walk, std::size_t input, const Axes& wanted) {
+  if (repair_fill_value(walk, input, wanted)) return;
   if (only_repeats(walk.input(input).shape, wanted) && walk.node().type != "ScatterND")
     return repeat_input(walk, input, wanted);
   TableRepair repair(walk, input, wanted);

@@ -21,10 +21,12 @@ constexpr int offset = 2;
 constexpr int factor = 1;
 constexpr int rounding_up = 1;
 constexpr int rounding_to_nearest = 2;
+constexpr int always_up = 2;
 constexpr int the_rest = 2;
 constexpr int remainder_of_an_area = 8;
 constexpr int between_maps = 3;
 constexpr int half = 2;
+constexpr int square = 3;
 constexpr int root = 2;
 constexpr int logarithm = 4;
 constexpr int whole_root = 5;
@@ -42,6 +44,8 @@ constexpr Divisor divisors[] = {{2, 1, 3},  {3, 3, 6},  {4, 2, 4},   {5, 4, 7}, 
 constexpr int beyond_chance = 10;
 constexpr int most_taken = 7;
 constexpr int strong_doubt = 1;
+// Such as 8 or 0.01.
+constexpr int everyday_literal = 3;
 // A dearer formula fits one value by chance too often to be reported.
 constexpr int most_suspect = 10;
 constexpr int suspect_beyond_literal = 2;
@@ -93,6 +97,9 @@ std::vector<IntegerForm> make_integer_forms() {
     }
     for (const int64_t odd : {0, 1})
       forms.push_back({as_stride + cost::half, -1, divisor, 1, divisor - 1, divisor, false, odd});
+    // The next multiple, even from a multiple.
+    forms.push_back({as_stride + cost::always_up, 0, divisor, 1, divisor, divisor});
+    forms.push_back({as_stride + cost::always_up, -1, divisor, 1, divisor, divisor});
     forms.push_back({as_count + cost::rounding_to_nearest, 0, 1, 1, divisor / 2, divisor});
     forms.push_back({as_stride + cost::rounding_to_nearest, 0, divisor, 1, divisor / 2, divisor});
   }
@@ -302,7 +309,8 @@ bool beats_literal(int formula_cost, int literal_cost, int bias) {
 }
 
 Doubt doubt_from(int formula_cost, int literal_cost) {
-  return formula_cost + cost::strong_doubt <= literal_cost ? Doubt::strong : Doubt::slight;
+  const bool is_strong = literal_cost > cost::everyday_literal && formula_cost + cost::strong_doubt <= literal_cost;
+  return is_strong ? Doubt::strong : Doubt::slight;
 }
 
 Dims lengths_at_hand(const Walk& walk, ValueId value) {
@@ -326,7 +334,11 @@ Dims lengths_at_hand(const Walk& walk, ValueId value) {
 
 std::vector<Term> terms_in_scope(const Walk& walk, const Dims& operand, AxisRole expected) {
   const Problem& problem = walk.problem;
-  const auto is_operands = [&operand](Expr length) { return std::ranges::count(operand, length) != 0; };
+  Dims at_hand = operand;
+  for (const auto& [h, w] : walk.known_maps()) {
+    if (std::ranges::count(operand, h * w) != 0) at_hand.insert(at_hand.end(), {h, w});
+  }
+  const auto is_operands = [&at_hand](Expr length) { return std::ranges::count(at_hand, length) != 0; };
   const auto cost_of = [&](Expr length) { return is_operands(length) ? 0 : cost::earlier_length; };
   TermList list(expected);
   for (const Axis& axis : walk.known_axes()) {
@@ -334,8 +346,7 @@ std::vector<Term> terms_in_scope(const Walk& walk, const Dims& operand, AxisRole
   }
   for (const AxisRole role : {AxisRole::height, AxisRole::width}) list.add_strides(walk, role);
   for (const auto& [h, w] : walk.known_maps()) {
-    if (problem.is_freed(h) && problem.is_freed(w))
-      list.add_map(h, w, is_operands(h * w) ? 0 : std::max(cost_of(h), cost_of(w)), operand);
+    if (problem.is_freed(h) && problem.is_freed(w)) list.add_map(h, w, std::max(cost_of(h), cost_of(w)), operand);
   }
   return std::move(list.terms);
 }
@@ -361,6 +372,12 @@ std::vector<SizeFormula> real_formulas(std::span<const Term> terms, std::span<co
       fit({.length = term.length, .cost = term.cost, .divisor = term.divisor});
       continue;
     }
+    fit({.length = term.length - 1, .cost = term.cost + cost::ratio + cost_of_offset(1), .divisor = term.length});
+    fit({.length = term.length,
+         .cost = term.cost + cost::ratio + cost_of_offset(1),
+         .divisor = max(term.length - 1, 1)});
+    if (symbols_in(term.length).size() == 1)
+      fit({.length = term.length * term.length, .cost = term.cost + cost::square});
     for (const double power : {1.0, -1.0}) {
       for (const int offset : {0, -1, 1})
         fit({.length = term.length + offset, .cost = term.cost + cost_of_offset(offset), .power = power});

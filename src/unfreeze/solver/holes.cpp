@@ -20,12 +20,6 @@ Shape magnitudes_of(const Hole& hole) {
   return values;
 }
 
-/// The tensor whose lengths a program would use here. An unpool goes back to the size of what was pooled.
-ValueId measured_value(const Walk& walk) {
-  const int pool = walk.node().type == "MaxUnpool" ? walk.problem.uses.producer(walk.node().inputs[1]) : -1;
-  return (pool >= 0 ? walk.problem.graph().nodes[pool] : walk.node()).input(0);
-}
-
 class HoleFiller {
  public:
   HoleFiller(Walk& walk, const Holes& holes) : walk_(walk), about_(holes), holes_(holes.all), formulas_(holes_.size()) {
@@ -71,7 +65,7 @@ class HoleFiller {
 
     std::vector<Candidate> candidates = {keep};
     bool is_contradicted = false;
-    if (std::optional<Decision> own = walk_.withdraw_decision()) {
+    if (std::optional<Decision> own = about_.joins_the_rule ? walk_.withdraw_decision() : std::nullopt) {
       is_contradicted = own->is_contradicted;
       is_likelier = is_contradicted || own->candidates[0].is_far_fetched || (own->keeps() && is_likelier);
       if (own->is_reported()) why.doubt = std::max(why.doubt, own->doubt);
@@ -111,7 +105,10 @@ class HoleFiller {
   /// A program uses a formula again and again, and a number that it has worked out all the more.
   std::vector<SizeFormula> formulas_for(const Hole& hole, int most_cost) const {
     std::vector<SizeFormula> formulas = integer_formulas(
-        terms_in_scope(walk_, lengths_at_hand(walk_, measured_value(walk_)), hole.side), hole.seen, most_cost);
+        terms_in_scope(walk_,
+                       lengths_at_hand(walk_, about_.measured != absent ? about_.measured : walk_.node().input(0)),
+                       hole.side),
+        hole.seen, most_cost);
     const Shape values = magnitudes_of(hole);
     const auto rank = [&](const SizeFormula& formula) {
       int gain = 0;
@@ -227,7 +224,7 @@ int cost_of_filling(Walk& walk, const Holes& holes) {
 }
 
 std::optional<Dims> fill_holes(Walk& walk, const Holes& holes) {
-  if (const Decision* own = walk.own_decision(); own != nullptr && !own->is_contradicted) {
+  if (const Decision* own = walk.own_decision(); holes.joins_the_rule && own != nullptr && !own->is_contradicted) {
     const bool is_forced = own->proof ? !(own->keeps() && own->proof->rests_on_exports()) : own->by_elimination;
     if (own->is_stated || is_forced) return std::nullopt;
   }

@@ -43,6 +43,10 @@ struct Holes {
   std::function<Dims(const Dims&)> operands_with;
   /// Programs are full of smaller margins, shifts and counts, and some formula fits every one of them.
   double smallest_suspect = 5;
+  /// The tensor whose lengths a program would use here, if not the first input.
+  ValueId measured = absent;
+  /// False if what has been decided about the node so far concerns other operands.
+  bool joins_the_rule = true;
 };
 
 /// Of the best formulas for the holes that vary; `any_cost` for each that has none.

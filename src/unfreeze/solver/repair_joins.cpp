@@ -155,7 +155,9 @@ bool only_repeats(const Dims& shape, const Axes& wanted) {
 void repeat_input(Walk& walk, std::size_t input, const Axes& axes) {
   Editor& editor = walk.editor;
   editor.need_opset(8);
-  editor.set_input(input, editor.add("Expand", {walk.name(input), editor.list(lengths_of(axes))}));
+  // The input may have been replaced by a formula already.
+  const std::string source = editor.edited().inputs[input];
+  editor.set_input(input, editor.add("Expand", {source, editor.list(lengths_of(axes))}));
   walk.record(fmt::format("repeats '{}' to {}", walk.name(input), in_brackets(lengths_of(axes))),
               Proof::others_fail_at_other_sizes("its other inputs have that size"));
   walk.replace_input(input, {walk.input(input).dtype, lengths_of(axes)}, axes);
@@ -187,6 +189,7 @@ void repair_elementwise(Walk& walk) {
 void repair_concat(Walk& walk) {
   const int64_t rank = walk.input(0).rank();
   const int64_t along = normalize_axis(dynamic_cast<const Concat&>(*walk.node().op).axis, rank);
+  repair_numbers(walk);
   Join join(walk);
   Axes axes(rank);
   for (int64_t axis = 0; axis < rank; ++axis) {
@@ -207,6 +210,7 @@ void repair_concat(Walk& walk) {
 }
 
 void repair_scatter(Walk& walk) {
+  repair_canvas(walk);
   if (repair_assignment(walk)) return;
   Join join(walk);
   for (std::size_t axis = 0; axis + 1 < walk.axes(1).size(); ++axis) join.unite({{1, axis}, {2, axis}});

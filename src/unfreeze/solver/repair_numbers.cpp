@@ -16,6 +16,9 @@ namespace {
 
 // Smaller numbers are too common to be taken for lengths: the 6 of a hard swish, the 8 of attention, a variance of 0.1.
 constexpr int64_t smallest_length = 13;
+// But one of those may be the root of a length at hand.
+constexpr int64_t smallest_root = 7;
+constexpr int cost_of_a_root = 2;
 constexpr int64_t longest_list = 16;
 constexpr std::size_t most_number_formulas = 4;
 constexpr int rounding_a_real = 1;
@@ -127,9 +130,9 @@ std::vector<SizeFormula> formulas_for_number(const Walk& walk, std::span<const O
                                              std::span<const Term> terms, bool is_real) {
   const double magnitude = std::max(std::abs(seen[0].value), std::abs(1 / seen[0].value));
   const bool is_everyday = magnitude < smallest_length && rounds_to(std::round(4 * magnitude), 4 * magnitude);
-  if (!varies(seen) && (is_everyday || !std::isfinite(magnitude))) return {};
+  if (!varies(seen) && ((magnitude < smallest_root && is_everyday) || !std::isfinite(magnitude))) return {};
 
-  const int most_cost = most_suspect_cost(seen);
+  const int most_cost = is_everyday && !varies(seen) ? cost_of_a_root : most_suspect_cost(seen);
   std::vector<SizeFormula> formulas = real_formulas(terms, seen, most_cost);
   for (SizeFormula formula : integer_formulas(terms, seen, most_cost)) {
     // Among real numbers, W / 2 is likelier than W // 2.
@@ -151,7 +154,8 @@ std::vector<SizeFormula> formulas_for_number(const Walk& walk, std::span<const O
   if (!formulas.empty() && is_root && is_fixed_length(walk, std::llround(square))) return {};
   std::erase_if(formulas, [&](const SizeFormula& formula) {
     const int64_t length = std::abs(walk.value_of(formula.length));
-    return length < smallest_length || (std::abs(formula.power) != 1 && is_fixed_length(walk, length));
+    const bool takes_a_root = std::abs(formula.power) != 1;
+    return length < smallest_length || (takes_a_root ? is_fixed_length(walk, length) : is_everyday);
   });
   return formulas;
 }
@@ -184,7 +188,7 @@ std::vector<LengthPowers> formulas_for_list(const Walk& walk, const std::vector<
   return lists;
 }
 
-void write(Editor& editor, std::size_t input, const LengthPowers& formula, const Tensor& old) {
+std::string write(Editor& editor, const LengthPowers& formula, const Tensor& old) {
   std::string number = editor.cast(editor.list(formula.lengths), old.dtype());
   if (formula.is_logarithm) number = editor.add("Log", {number});
   if (std::abs(formula.power) != 1) number = editor.add("Sqrt", {number});
@@ -193,46 +197,51 @@ void write(Editor& editor, std::size_t input, const LengthPowers& formula, const
   if (formula.scale != 1) number = editor.add("Mul", {number, editor.real(formula.scale, old.dtype())});
   if (formula.divisor != 1)
     number = editor.add("Div", {number, editor.cast(editor.list({formula.divisor}), old.dtype())});
-  editor.set_input(
-      input, old.shape().size() == 1 ? number : editor.add("Reshape", {number, editor.list(to_dims(old.shape()))}));
+  return old.shape().size() == 1 ? number : editor.add("Reshape", {number, editor.list(to_dims(old.shape()))});
 }
 
 class NumberRepair {
  public:
-  /// `data` is what the numbers are applied to, if anything.
-  NumberRepair(Walk& walk, std::size_t input, ValueId data)
-      : walk_(walk),
-        input_(input),
-        data_(data),
-        numbers_(walk.input(input).constant),
-        values_(read_as<double>(numbers_)) {}
+  /// `data` is what the numbers are applied to, if anything. `numbers` are the input's first ones: all, or of a table
+  /// that is the same everywhere, one.
+  NumberRepair(Walk& walk, std::size_t input, ValueId data, Tensor numbers)
+      : walk_(walk), input_(input), data_(data), numbers_(std::move(numbers)), values_(read_as<double>(numbers_)) {}
 
-  void repair() {
+  /// Gives the name of what computes the numbers; or nothing, if they stay.
+  std::optional<std::string> repair() {
     offer_what_the_graph_suggests();
     const bool is_suggested = !formulas_.empty();
     std::vector<std::vector<Observation>> seen;
     int literal = 0;
     for (std::size_t element = 0; element < values_.size(); ++element) {
       seen.push_back(observe(walk_, [&](const Export& file, const Node& node) -> std::optional<double> {
-        const std::vector<double> theirs = numbers_in(file, node, input_);
+        const std::vector<double> theirs = numbers_in(file, node, input_, values_.size());
         return theirs.size() == values_.size() ? std::optional(theirs[element]) : std::nullopt;
       }));
       if (std::ranges::find(values_, values_[element]) == values_.begin() + element)
         literal += literal_cost(seen.back());
     }
     offer_the_grammar(seen);
-    if (formulas_.empty()) return doubt_a_computed_number();
+    if (formulas_.empty()) {
+      doubt_a_computed_number();
+      return std::nullopt;
+    }
     const int cost = formulas_[0].cost;
-    decide(is_suggested || beats_literal(cost, literal, values_.size() == 1 ? bias::count : bias::position),
-           {.doubt = is_suggested ? Doubt::strong : doubt_from(cost, literal),
-            .has_unlisted_rival = !is_beyond_chance(cost, literal)});
+    // 80 classes are a quarter of a side of 320.
+    const bool counts_an_axis = cost > 0 && values_.size() == 1 && !is_float(numbers_.dtype()) &&
+                                is_fixed_length(walk_, std::llround(values_[0]));
+    const Doubt doubt = is_suggested ? Doubt::strong : counts_an_axis ? Doubt::slight : doubt_from(cost, literal);
+    return decide(is_suggested || beats_literal(cost, literal, values_.size() == 1 ? bias::count : bias::position),
+                  {.doubt = doubt, .has_unlisted_rival = !is_beyond_chance(cost, literal)});
   }
 
  private:
   /// None if the input is no constant there.
-  static std::vector<double> numbers_in(const Export& file, const Node& node, std::size_t input) {
+  static std::vector<double> numbers_in(const Export& file, const Node& node, std::size_t input, std::size_t count) {
     const Tensor constant = node.input(input) != absent ? file.trace.facts[node.inputs[input]].constant : Tensor();
-    return constant ? read_as<double>(constant) : std::vector<double>();
+    std::vector<double> numbers = constant ? read_as<double>(constant) : std::vector<double>();
+    if (count == 1 && is_one_value(constant)) numbers.resize(1);
+    return numbers;
   }
 
   /// A trace stores a Python number with no axis, and nobody types one with all its digits.
@@ -291,7 +300,7 @@ class NumberRepair {
     for (std::size_t i = 0; i < found.size() && formulas_.size() < most; ++i) offer(found[i]);
   }
 
-  void decide(bool is_likely, const Justification& why) {
+  std::optional<std::string> decide(bool is_likely, const Justification& why) {
     const std::string number = values_.size() == 1 ? fmt::format("{:.6g}", values_[0]) : "'" + walk_.name(input_) + "'";
     std::vector<Candidate> candidates;
     for (const LengthPowers& formula : formulas_) {
@@ -307,15 +316,15 @@ class NumberRepair {
     keep.values_at = [values = values_](std::span<const int64_t>) { return values; };
     candidates.insert(is_likely ? candidates.end() : candidates.begin(), keep);
     for (Candidate& candidate : candidates) {
-      candidate.fits = [input = input_, values_at = candidate.values_at](const Export& other, const Node& counterpart) {
-        const std::vector<double> theirs = numbers_in(other, counterpart, input);
+      candidate.fits = [input = input_, count = values_.size(), values_at = candidate.values_at](
+                           const Export& other, const Node& counterpart) {
+        const std::vector<double> theirs = numbers_in(other, counterpart, input, count);
         return theirs.empty() || std::ranges::equal(values_at(other.symbols), theirs, rounds_to);
       };
     }
     const Candidate taken = walk_.choose(std::move(candidates), why);
-    if (taken.name == "keep") return;
-    write(walk_.editor, input_, formulas_[walk_.value_of(taken.numbers[0])], numbers_);
-    if (data_ == absent) walk_.replace_input(input_, {numbers_.dtype(), walk_.input(input_).shape}, walk_.axes(input_));
+    if (taken.name == "keep") return std::nullopt;
+    return write(walk_.editor, formulas_[walk_.value_of(taken.numbers[0])], numbers_);
   }
 
   Walk& walk_;
@@ -330,10 +339,33 @@ class NumberRepair {
 }  // namespace
 
 void repair_number(Walk& walk, std::size_t input) {
-  const Tensor& numbers = walk.input(input).constant;
+  const Tensor numbers = walk.input(input).constant;
   if (!numbers || numbers.size() == 0 || numbers.size() > longest_list || numbers.dtype() == DType::boolean) return;
-  const ValueId data = walk.node().input(input == 0 ? 1 : 0);
-  if (data == absent || !walk.fact_of(data).is_known()) NumberRepair(walk, input, data).repair();
+  const ValueId other = walk.node().input(input == 0 ? 1 : 0);
+  if (other != absent && walk.fact_of(other).is_known()) return;
+  // What is concatenated or given out stands by itself.
+  const ValueId data = walk.node().type == "Concat" ? absent : other;
+  const std::optional<std::string> computed = NumberRepair(walk, input, data, numbers).repair();
+  if (!computed) return;
+  walk.editor.set_input(input, *computed);
+  if (data == absent) walk.replace_input(input, {numbers.dtype(), walk.input(input).shape}, walk.axes(input));
+}
+
+bool is_one_value(const Tensor& constant) {
+  const std::vector<double> values = constant ? read_as<double>(constant) : std::vector<double>();
+  return !values.empty() && std::ranges::count(values, values[0]) == ssize(values);
+}
+
+bool repair_fill_value(Walk& walk, std::size_t input, const Axes& wanted) {
+  const Tensor table = walk.input(input).constant;
+  if (table.size() <= longest_list || table.dtype() == DType::boolean || !is_one_value(table)) return false;
+  const Tensor value = make_tensor(table.dtype(), {1}, std::vector{read_as<double>(table)[0]});
+  const std::optional<std::string> computed = NumberRepair(walk, input, absent, value).repair();
+  if (!computed) return false;
+  walk.editor.need_opset(8);
+  walk.editor.set_input(input, walk.editor.add("Expand", {*computed, walk.editor.list(lengths_of(wanted))}));
+  walk.replace_input(input, {table.dtype(), lengths_of(wanted)}, wanted);
+  return true;
 }
 
 void repair_numbers(Walk& walk) {

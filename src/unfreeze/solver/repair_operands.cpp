@@ -58,6 +58,9 @@ class OperandRepair {
     if (!find_holes()) return;
     const auto shape_with = [this](const Dims& values) { return this->shape_with(values); };
     Holes holes{holes_, operands_.bias, shape_with};
+    // An unpool goes back to the size of what was pooled.
+    const int pool = walk_.node().type == "MaxUnpool" ? walk_.problem.uses.producer(walk_.node().inputs[1]) : -1;
+    if (pool >= 0) holes.measured = walk_.problem.graph().nodes[pool].input(0);
     const bool is_a_count = walk_.node().type == "TopK";
     if (is_a_count) holes.smallest_suspect = smallest_suspect_count;
     const std::optional<Dims> values = fill_spans(walk_, holes, spans());

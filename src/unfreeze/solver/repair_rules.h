@@ -88,6 +88,8 @@ void repair_recurrent(Walk& walk);
 void repair_expand(Walk& walk);
 
 // idioms/assignments.cpp
+/// Gives a size that follows the picture's to a tensor of one value, into which the ScatterND at hand pastes a map.
+void repair_canvas(Walk& walk);
 /// Whether the ScatterND at hand assigns to a box of a free tensor, which now follows the size.
 bool repair_assignment(Walk& walk);
 /// Whether the node at hand makes part of the indices of a ScatterND, which are better repaired as a whole.
@@ -112,6 +114,10 @@ void repair_lone_table(Walk& walk, std::size_t input);
 void repair_number(Walk& walk, std::size_t input);
 /// The same for each operand of an elementwise node.
 void repair_numbers(Walk& walk);
+/// Whether it is a constant, with the same value everywhere.
+bool is_one_value(const Tensor& constant);
+/// Whether the input is a table that was filled with a length, and has now been given these axes and that length.
+bool repair_fill_value(Walk& walk, std::size_t input, const Axes& wanted);
 
 // repair_operands.cpp
 /// Whether the grammar supplies candidates for this node's integers.

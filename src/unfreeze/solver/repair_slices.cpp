@@ -56,7 +56,8 @@ class SliceRepair {
       const int64_t start = walk_.value_of(starts_[i]);
       const int64_t end = walk_.value_of(ends_[i]);
       const bool is_open = end < 0 || end >= std::max(2 * length, longest_image_side);
-      if (is_open && start <= 0) continue;
+      // From before the end up to 0 is nothing at any size. Swin writes that where it does not shift.
+      if ((is_open && start <= 0) || (start < 0 && end == 0)) continue;
       cuts_.push_back({i, axes[i], walk_.value_of(cut.start), end < 0 ? end + length : std::min(end, length), length,
                        cut.step, is_open});
     }
@@ -114,7 +115,7 @@ class SliceRepair {
   static SliceBounds crop(const Cut& cut, Expr length, Expr size) {
     const bool is_central = cut.start > 0 && cut.start == (cut.length - (cut.end - cut.start)) / 2;
     const Expr start = is_central                               ? floor_div(length - size, 2)
-                       : cut.end == cut.length && cut.start > 0 ? length - size
+                       : cut.end == cut.length && cut.start > 1 ? length - size
                                                                 : Expr(cut.start);
     return {start, start + size};
   }
