@@ -12,7 +12,7 @@ constexpr int most_literal_digits = 5;
 
 /// `value` is positive, and has this many significant digits.
 int cost_of_digits(double value, int digits) {
-  constexpr std::array familiar = {127.5, 180.0, 224.0, 255.0, 360.0, 65535.0};
+  constexpr std::array familiar = {0.99, 0.999, 127.5, 180.0, 224.0, 255.0, 360.0, 65535.0};
   const bool is_whole = value == std::floor(value);
   if (int exponent = 0; std::frexp(value, &exponent) == 0.5) {
     const int doublings = std::abs(exponent - 1);
