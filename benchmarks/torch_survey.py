@@ -23,6 +23,7 @@ from typing import Any
 import onnxruntime
 import torch
 from torch import Tensor, nn
+from torch._dynamo.utils import counters
 
 import anysize.torch
 from benchmarks.torch_survey_models import MODELS, Model
@@ -30,6 +31,14 @@ from benchmarks.torch_survey_models import MODELS, Model
 Run = Callable[[Tensor], Any]
 SECONDS_ALLOWED = 300  # of processor time, for one model
 RIGHT, REFUSED, WRONG = "right", "refused", "silently wrong"
+
+
+class Retraced(Warning):
+    """`torch.compile` made a new graph for a new size."""
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, which a back end might take for a reason to leave the work to PyTorch."""
 
 
 def through_export(module: nn.Module, example: Tensor, path: Path) -> Run:
@@ -42,7 +51,15 @@ def through_compile(module: nn.Module, example: Tensor, path: Path) -> Run:
     torch.compiler.reset()
     compiled = torch.compile(module, backend="anysize", dynamic=True, options={"threads": 1})
     compiled(example)
-    return compiled
+
+    def run(x: Tensor) -> Any:
+        graphs = counters["stats"]["unique_graphs"]
+        result = compiled(x)
+        if counters["stats"]["unique_graphs"] > graphs:
+            warnings.warn(f"at {list(x.shape)}", Retraced, stacklevel=1)
+        return result
+
+    return run
 
 
 def through_pytorch(module: nn.Module, example: Tensor, path: Path, dynamo: bool) -> Run:
@@ -114,7 +131,7 @@ def trial(model: Model, way: str) -> tuple[str, str]:
 
 
 def give_up(*_: object) -> None:
-    raise TimeoutError(f"more than {SECONDS_ALLOWED} s")
+    raise OutOfTime
 
 
 def recorded_trial(name: str, model: Model, way: str) -> dict[str, Any]:
@@ -125,11 +142,14 @@ def recorded_trial(name: str, model: Model, way: str) -> dict[str, Any]:
         warnings.simplefilter("always")
         try:
             verdict, why = trial(model, way)
+        except OutOfTime:
+            verdict, why = REFUSED, f"more than {SECONDS_ALLOWED} s"
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
-    left = [str(warning.message)[:400] for warning in caught if warning.category.__name__ == "FallbackWarning"]
-    seconds = round(time.process_time() - start, 1)
-    return {"model": name, "way": way, "verdict": verdict, "why": why, "fallbacks": left, "seconds": seconds}
+    record = {"model": name, "way": way, "verdict": verdict, "why": why, "seconds": round(time.process_time() - start, 1)}
+    for key, category in ("fallbacks", anysize.torch.FallbackWarning), ("retraced", Retraced):
+        record[key] = [str(warning.message)[:1000] for warning in caught if warning.category is category]
+    return record
 
 
 def table(records: list[dict[str, Any]]) -> str:
@@ -137,6 +157,9 @@ def table(records: list[dict[str, Any]]) -> str:
     for way, (title, _) in WAYS.items():
         if counts := Counter(record["verdict"] for record in records if record["way"] == way):
             lines.append(f"| {title} | {counts.total()} | {counts[RIGHT]} | {counts[REFUSED]} | {counts[WRONG]} |")
+    if compiled := [record for record in records if record["way"] == "compile"]:
+        left, retraced = (sum(bool(record[key]) for record in compiled) for key in ("fallbacks", "retraced"))
+        lines.append(f"\nUnder torch.compile, {left} leave operators to PyTorch, and {retraced} are traced again.")
     return "\n".join(lines)
 
 

@@ -1,8 +1,10 @@
 """`torch.compile(module, backend="anysize")` runs any model, and says what it leaves to PyTorch."""
 
 import copy
+import gc
 import tomllib
 import warnings
+import weakref
 from importlib.metadata import entry_points
 
 import pytest
@@ -74,6 +76,34 @@ def test_a_new_size_compiles_nothing_even_after_a_square_one(engines):
     assert (len(engines.used), engines.runs) == (1, runs + 2)
 
 
+def test_a_branch_on_what_a_pool_asks_keeps_its_guard():
+    def forward(x):
+        y = F.max_pool2d(x, 2)
+        return y + 1 if x.shape[2] % 2 == 0 else y - 1
+
+    fast = compiled(forward, dynamic=True, verify=False)
+    for x in picture(8, 10), picture(9, 10):
+        check(fast, forward, x)
+
+
+def test_other_back_ends_trace_as_they_did():
+    def guards():
+        found = []
+
+        def backend(graph, inputs):
+            found.extend(str(guard.expr) for guard in inputs[0].node.shape_env.guards)
+            return graph
+
+        torch.compiler.reset()
+        torch.compile(lambda x: F.max_pool2d(x, 2), backend=backend, dynamic=True)(picture(8, 8))
+        return found
+
+    before = guards()
+    compiled(lambda x: F.max_pool2d(x, 2), dynamic=True, verify=False)(picture(8, 8))
+    assert guards() == before and before
+    assert torch._meta_registrations.div_rtn.__module__ == "torch._meta_registrations"
+
+
 def test_graph_breaks(engines):
     def forward(x):
         height = x.shape[2]
@@ -123,16 +153,50 @@ def test_gradients_are_left_to_pytorch(engines):
     assert module.bias.grad == 16 and not engines.used
 
 
-def test_new_weights_are_noticed():
+def test_new_weights_are_noticed(engines):
     module = nn.Conv2d(3, 64, 3)
     twin = copy.deepcopy(module)
     twin.weight.neg_()
     fast, x = compiled(module, verify=False), picture(6, 6)
     check(compiled(twin, verify=False), twin, x)
-    for change in lambda: None, lambda: module.weight[5, 1].add_(1), lambda: module.weight.data.mul_(2):
-        change()
-        check(fast, module, x)
-        check(fast, module, x)
+
+    def expect(engine_count):
+        for _ in range(2):
+            check(fast, module, x)
+        assert len(engines.used) == engine_count
+
+    address = module.weight.data_ptr()
+    expect(2)
+    module.weight[5, 1].add_(1)
+    expect(3)
+    module.weight.data[7, 2, 1, 1] = 3
+    expect(4)
+    array = module.weight.detach().numpy()  # through which it can be written at any later time
+    expect(4)
+    array[9, 0, 2, 1] = 3
+    expect(5)
+    assert module.weight.data_ptr() == address
+
+
+def test_weights_are_read_again_only_after_a_write_and_by_every_engine(monkeypatch):
+    module = nn.Conv2d(3, 64, 3, bias=False)
+    first, second, x = compiled(module, verify=False), compiled(lambda x: -module(x), verify=False), picture(6, 6)
+    first(x), second(x)
+    with monkeypatch.context() as patch:
+        patch.setattr("anysize.torch._backend.weights._bits", lambda _: pytest.fail("the weights were read"))
+        check(first, module, x)
+    module.weight.data[7, 2, 1, 1] = 3
+    check(first, module, x)
+    check(second, lambda x: -module(x), x)
+
+
+def test_a_reset_frees_the_engines(engines):
+    module = nn.Conv2d(3, 1, 1)
+    compiled(module, verify=False)(picture(4, 6))
+    engine = weakref.ref(engines.used.pop())
+    torch.compiler.reset()
+    gc.collect()
+    assert engine() is None
 
 
 def test_a_float_that_changes_becomes_an_input(engines):

@@ -9,13 +9,12 @@ import copy
 import dis
 import inspect
 import itertools
-import operator
 import re
 import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
@@ -40,8 +39,8 @@ def _unsupported(fault: object) -> str:
 
 
 try:
-    from torch import _meta_registrations
     from torch._dynamo import config as _dynamo_config
+    from torch._dynamo import output_graph as _dynamo_graphs
     from torch._dynamo.exc import TensorifyScalarRestartAnalysis
     from torch._dynamo.source import EphemeralSource
     from torch._subclasses.fake_impls import op_implementations_dict as _fake_rules
@@ -99,6 +98,22 @@ def write_count(tensor: Tensor) -> int:
     """Grows with each write to the tensor or to a view of it, unless it was made in inference mode."""
     with torch._C.DisableTorchFunction():
         return 0 if tensor.is_inference() else tensor._version
+
+
+def seal(tensor: Tensor) -> bool:
+    """Marks a tensor's memory as copy-on-write, which lasts until anything asks for an address to write to.
+
+    The copy is dropped at once, so a write copies nothing and the memory stays where it is. False for memory that can
+    be written without asking: that of NumPy, a file or another process, or any that NumPy has been lent.
+    """
+    if tensor.untyped_storage().resizable() and not (tensor.is_cpu and tensor.is_shared()):
+        with suppress(RuntimeError):  # not the allocator's own
+            torch._lazy_clone(tensor.detach())
+    return is_sealed(tensor)
+
+
+def is_sealed(tensor: Tensor) -> bool:
+    return bool(torch._C._is_cow_tensor(tensor))  # type: ignore[attr-defined]
 
 
 def operator_name(function: object) -> tuple[str, str]:
@@ -292,35 +307,46 @@ def is_wrapped_float(placeholder: Node) -> bool:
     return is_double and all(user.target == "item" for user in placeholder.users)
 
 
-def stop_guarding_on_pools() -> None:
-    """A pool's shape rule rounds down as C does it, which asks whether each length is even. `//` gives the same."""
-    _meta_registrations.div_rtn = operator.floordiv
+# Shape rules whose questions change no shape: a pool asks whether each length is even, to round as `//` does anyway,
+# and a convolution asks which kernel PyTorch would pick.
+_IDLE_ASKERS = ("div_rtn", "conv")
 
 
-_ONEDNN_THRESHOLD = 20480  # the number of values above which PyTorch gives a convolution to oneDNN
+def _is_idle(question: sympy.Basic, answer: Any, frame: FrameType) -> bool:
+    return isinstance(answer, bool) and next(iter(askers_of(frame)[0]), None) in _IDLE_ASKERS
 
 
-def drop_guards_on_kernel_choice(placeholders: Iterable[Node]) -> None:
-    """Which kernel PyTorch would pick for a convolution is no reason to compile again."""
-    size = next((value for value in map(traced_value, placeholders) if isinstance(value, SymInt)), None)
-    guards = size.node.shape_env.guards if size is not None else []
-    guards[:] = [g for g in guards if not (_ONEDNN_THRESHOLD in g.expr.args and "in conv" in str(g.sloc.framework_loc))]
+class _LenientShapeEnv(ShapeEnv):
+    """Gives each length a symbol of its own, and keeps no guard for an idle question."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings | {"duck_shape": False})
+        Symbols(self).intercept(_is_idle)
 
 
-_is_retracing = False
+def retrace_if_too_narrow(placeholders: Iterable[Node]) -> None:
+    """Has the function traced again if, for no good reason, this trace would not serve other sizes.
 
-
-def keep_equal_lengths_apart(placeholders: Iterable[Node]) -> None:
-    """Has the function traced again if two lengths got one symbol for being equal, as a square picture's sides do."""
-    global _is_retracing
-    if _is_retracing:
-        _is_retracing, _shape_config.use_duck_shape = False, True
-        return
+    Lengths that are equal, as a square picture's sides are, share a symbol, and idle questions leave guards. Those
+    cannot just be dropped, since later questions were answered from them. A back end has no say before the first trace.
+    """
     tensors: list[Any] = [value for value in map(traced_value, placeholders) if isinstance(value, Tensor)]
-    symbols = [n.node._expr for tensor in tensors for n in tensor.shape if isinstance(n, SymInt)]
-    if _shape_config.use_duck_shape and len(set(symbols)) < len(symbols):
-        _is_retracing, _shape_config.use_duck_shape = True, False
-        raise TensorifyScalarRestartAnalysis  # the one restart that a back end may ask for
+    lengths: list[Any] = [length for tensor in tensors for length in tensor.shape if isinstance(length, SymInt)]
+    if not lengths or isinstance(shape_env := lengths[0].node.shape_env, _LenientShapeEnv):
+        return
+    askers = {getattr(guard.sloc.framework_loc, "name", None) for guard in shape_env.guards}
+    if len({length.node._expr for length in lengths}) == len(lengths) and askers.isdisjoint(_IDLE_ASKERS):
+        return
+    thread, original = threading.get_ident(), _dynamo_graphs.ShapeEnv
+
+    def once(**settings: Any) -> Any:
+        if threading.get_ident() != thread:
+            return original(**settings)
+        _dynamo_graphs.ShapeEnv = original
+        return _LenientShapeEnv(**settings)
+
+    _dynamo_graphs.ShapeEnv = once  # making one is the first thing that the new trace does
+    raise TensorifyScalarRestartAnalysis  # the one restart that a back end may ask for
 
 
 # Code objects
@@ -416,7 +442,9 @@ def _counts_writes() -> bool:
     with torch.inference_mode(False):
         tensor = torch.zeros(2)
         tensor[:1].add_(1)
-    return write_count(tensor) == 1
+    was_sealed = seal(tensor)
+    tensor.data[1] = 1
+    return write_count(tensor) == 1 and was_sealed and not is_sealed(tensor)
 
 
 def _redirects_calls() -> bool:
@@ -431,7 +459,8 @@ def _redirects_calls() -> bool:
 def _has_settings() -> bool:
     wanted: list[tuple[ModuleType | torch.nn.Module, Iterable[str]]] = [
         (_dynamo_config, ["do_not_emit_runtime_asserts"]),
-        (_shape_config, ["backed_size_oblivious", "use_duck_shape"]),
+        (_dynamo_graphs, ["ShapeEnv"]),
+        (_shape_config, ["backed_size_oblivious"]),
         (torch.nn.Identity(), WEIGHT_TABLES),
     ]
     has_names = all(hasattr(owner, name) for owner, names in wanted for name in names)

@@ -11,18 +11,9 @@ from torch.fx import GraphModule
 import anysize
 
 from .._errors import FallbackWarning
-from .._internals import (
-    drop_guards_on_kernel_choice,
-    keep_equal_lengths_apart,
-    self_test,
-    stop_guarding_on_pools,
-    traced_value,
-    tree_leaves,
-)
+from .._internals import retrace_if_too_narrow, self_test, traced_value, tree_leaves
 from .piece import Settings
 from .schedule import Schedule
-
-stop_guarding_on_pools()  # torch.compile imports its back end before it traces
 
 
 def _check(settings: Settings) -> None:
@@ -51,8 +42,6 @@ def backend(
     self_test()
     settings = Settings.of(options or {})
     _check(settings)
-    placeholders = graph.graph.find_nodes(op="placeholder")
-    keep_equal_lengths_apart(placeholders)
     if _needs_gradients(graph):
         warnings.warn(
             "anysize computes no gradients, so this call runs in PyTorch. For inference, make it under "
@@ -61,5 +50,5 @@ def backend(
             stacklevel=1,
         )
         return graph.forward
-    drop_guards_on_kernel_choice(placeholders)
+    retrace_if_too_narrow(graph.graph.find_nodes(op="placeholder"))
     return Schedule(graph, settings)

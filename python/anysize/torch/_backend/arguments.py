@@ -14,6 +14,8 @@ from .nodes import Values, evaluate
 
 
 def leaves_of(value: Any) -> list[Any]:
+    if type(value) is list:  # a short cut for a piece's hundreds of weights, at every call
+        return [leaf for item in value for leaf in ([item] if isinstance(item, Tensor) else leaves_of(item))]
     return [leaf for _, leaf in flatten(value)[0]]
 
 
@@ -69,7 +71,8 @@ class AsModule(torch.nn.Module):
         leaves, build = flatten(inputs)
         constants = [leaf for _, leaf in leaves]
         for position in arguments.weights:
-            self.register_buffer(f"weight_{position}", constants[position].detach())
+            # A copy, since the exporter lends weights to NumPy, after which a write to them could not be seen.
+            self.register_buffer(f"weight_{position}", constants[position].detach().clone())
 
         def values_of(tensors: Sequence[Tensor]) -> Values:
             known: dict[int, Any] = dict(zip(arguments.tensors, tensors, strict=False))

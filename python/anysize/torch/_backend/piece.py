@@ -24,7 +24,7 @@ from .._tracing.history import tensors_in
 from .arguments import Arguments, AsModule, leaves_of
 from .nodes import Values, computes_tensors, evaluate, evaluate_all, inputs_of, spell
 from .rehearsal import Rehearsal, Unsuitable, memory_of
-from .weights import Fingerprint, as_plain
+from .weights import Fingerprint
 
 _MOST_WASTED = 3  # engines that serve only one call, before a piece is left to PyTorch
 
@@ -61,6 +61,7 @@ class _Build:
     outputs: Outputs
     fingerprints: Sequence[Fingerprint]
     others: Sequence[Any]
+    owners: Sequence[weakref.ref[Tensor]]  # drop it when one of its weights goes
     calls: int = 0
 
 
@@ -125,7 +126,7 @@ class Piece:
             raise Unsuitable("autocast is on", self._nodes)
         if self._written and len(set(memory := memory_of(inputs))) < len(memory):
             raise Unsuitable("it writes to inputs, and some of them share memory")
-        return self._build_for(inputs), tensors
+        return self._build_for(inputs, leaves, tensors), tensors
 
     def _compute(self, build: _Build, tensors: list[Tensor]) -> Any:
         build.calls += 1
@@ -134,10 +135,9 @@ class Piece:
         layouts = iter(self._layouts)
         return rebuild(_laid_out(y, *next(layouts, (None, None))) if isinstance(y, Tensor) else y for _, y in leaves)
 
-    def _build_for(self, inputs: list[Any]) -> _Build:
-        leaves = leaves_of(inputs)
+    def _build_for(self, inputs: list[Any], leaves: list[Any], tensors: list[Tensor]) -> _Build:
         weights = [leaves[position] for position in self._arguments.weights]
-        others = [as_plain(leaves[position]) for position in self._arguments.others]
+        others = [_as_plain(leaves[position]) for position in self._arguments.others]
         key = tuple(map(id, weights))
         build = self._builds.get(key)
         if build and build.others == others and all(map(Fingerprint.matches, build.fingerprints, weights)):
@@ -145,11 +145,11 @@ class Piece:
         self._drop(key)
         if self._wasted >= _MOST_WASTED:
             raise Unsuitable("its weights, or a number that it takes, change at every call, or cannot be compiled")
-        engine, exported = self._export(inputs, self._arguments.feed(leaves))
         fingerprints = list(map(Fingerprint, weights))
-        build = self._builds[key] = _Build(engine, exported.inputs.names, exported.outputs, fingerprints, others)
-        for weight in weights:
-            weakref.finalize(weight, self._drop, key)
+        engine, exported = self._export(inputs, tensors)
+        owners = [weakref.ref(weight, lambda _: self._drop(key)) for weight in weights]
+        build = _Build(engine, exported.inputs.names, exported.outputs, fingerprints, others, owners)
+        self._builds[key] = build
         return build
 
     def _drop(self, key: tuple[int, ...]) -> None:
@@ -182,3 +182,8 @@ def _laid_out(result: Tensor, device: torch.device | None, order: tuple[int, ...
     if order is None:
         return result.to(device)
     return torch.empty_permuted(result.shape, order, dtype=result.dtype, device=device).copy_(result)
+
+
+def _as_plain(value: Any) -> Any:
+    """A constant that is no weight, in a form that compares by value."""
+    return value.item() if isinstance(value, Tensor) else value
