@@ -6,9 +6,9 @@ those that are there, so a run can be stopped and taken up again.
 
 import argparse
 import contextlib
+import gc
 import io
 import json
-import logging
 import signal
 import tempfile
 import time
@@ -146,7 +146,13 @@ def recorded_trial(name: str, model: Model, way: str) -> dict[str, Any]:
             verdict, why = REFUSED, f"more than {SECONDS_ALLOWED} s"
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
-    record = {"model": name, "way": way, "verdict": verdict, "why": why, "seconds": round(time.process_time() - start, 1)}
+    record = {
+        "model": name,
+        "way": way,
+        "verdict": verdict,
+        "why": why,
+        "seconds": round(time.process_time() - start, 1),
+    }
     for key, category in ("fallbacks", anysize.torch.FallbackWarning), ("retraced", Retraced):
         record[key] = [str(warning.message)[:1000] for warning in caught if warning.category is category]
     return record
@@ -171,7 +177,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=models, default=list(models), metavar="LIBRARY/NAME")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    logging.disable(logging.WARNING)
+    gc.set_threshold(50_000)  # tracing makes millions of objects, and collecting would take a seventh of the time
     arguments.results.touch()
     records = [json.loads(line) for line in arguments.results.read_text().splitlines()]
     done = {(record["model"], record["way"]) for record in records}

@@ -87,21 +87,16 @@ def test_a_branch_on_what_a_pool_asks_keeps_its_guard():
 
 
 def test_other_back_ends_trace_as_they_did():
-    def guards():
-        found = []
+    sizes = []
 
-        def backend(graph, inputs):
-            found.extend(str(guard.expr) for guard in inputs[0].node.shape_env.guards)
-            return graph
+    def backend(graph, inputs):
+        sizes.extend(value.node for value in inputs if isinstance(value, torch.SymInt))
+        return graph
 
-        torch.compiler.reset()
-        torch.compile(lambda x: F.max_pool2d(x, 2), backend=backend, dynamic=True)(picture(8, 8))
-        return found
-
-    before = guards()
-    compiled(lambda x: F.max_pool2d(x, 2), dynamic=True, verify=False)(picture(8, 8))
-    assert guards() == before and before
-    assert torch._meta_registrations.div_rtn.__module__ == "torch._meta_registrations"
+    compiled(nn.ReLU())
+    torch.compile(lambda x: F.max_pool2d(x, 2), backend=backend, dynamic=True)(picture(8, 8))
+    assert [size.hint for size in sizes] == [3, 8]  # one symbol for both sides
+    assert any(guard.sloc.framework_loc.name == "div_rtn" for guard in sizes[0].shape_env.guards)
 
 
 def test_graph_breaks(engines):
@@ -229,6 +224,31 @@ def test_writes_views_and_strides_are_as_in_pytorch(engines):
     torch.testing.assert_close((x, got), (same, want), check_stride=True)
     x.zero_(), got[1].zero_()
     assert not got[0].any() and not got[2].any() and engines.used
+
+
+def test_weights_that_are_computed_through_data(engines):
+    wide, fused = nn.Conv2d(3, 2, 3), nn.Conv2d(3, 2, 3)
+
+    def forward(x):
+        y = x * wide.bias.data.sum()
+        fused.weight.data = wide.weight.data.flip(2)
+        return fused(y)
+
+    fast = compiled(forward, verify=False)
+    for _ in range(2):
+        check(fast, forward, picture(4, 6))
+    assert len(engines.used) == 2
+
+
+def test_a_shape_that_is_changed_in_place():
+    def forward(x):
+        y = reverse(x)
+        y.t_()
+        return y + 1, y
+
+    with pytest.warns(anysize.torch.FallbackWarning, match="changes the shape or the strides"):
+        got = compiled(forward, verify=False)(picture(1, 1, 4, 4)[0, 0])
+    torch.testing.assert_close(got, forward(picture(1, 1, 4, 4)[0, 0]), check_stride=True)
 
 
 def test_a_norm_in_training_mode_keeps_its_statistics():

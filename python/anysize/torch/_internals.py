@@ -18,12 +18,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
-from unittest import mock
 
 import sympy
 import torch
 from sympy.printing.str import StrPrinter
-from torch import SymInt, Tensor
+from torch import Tensor
 from torch.fx import Node
 
 from ._errors import ExportError, is_users
@@ -41,8 +40,9 @@ def _unsupported(fault: object) -> str:
 try:
     from torch._dynamo import config as _dynamo_config
     from torch._dynamo import output_graph as _dynamo_graphs
-    from torch._dynamo.exc import TensorifyScalarRestartAnalysis
     from torch._dynamo.source import EphemeralSource
+    from torch._export import utils as _export_utils
+    from torch._export.utils import _materialize_cpp_cia_ops
     from torch._subclasses.fake_impls import op_implementations_dict as _fake_rules
     from torch._subclasses.fake_tensor import FakeTensor
     from torch.fx.experimental import _config as _shape_config
@@ -230,15 +230,18 @@ def stop_guessing_sizes() -> None:
 _read_translations = cache(ONNXRegistry.from_torchlib)
 
 
-def remembering_translations() -> AbstractContextManager[Any]:
-    """The exporter would read the signatures of all its translations again, which is most of a small export's time."""
+def _own_translations(*args: Any, **kwargs: Any) -> Any:
+    registry = copy.copy(_read_translations(*args, **kwargs))
+    registry.functions = {target: list(functions) for target, functions in registry.functions.items()}
+    return registry
 
-    def from_torchlib(*args: Any, **kwargs: Any) -> Any:
-        registry = copy.copy(_read_translations(*args, **kwargs))
-        registry.functions = {target: list(functions) for target, functions in registry.functions.items()}
-        return registry
 
-    return mock.patch.object(ONNXRegistry, "from_torchlib", staticmethod(from_torchlib))
+# At each export, PyTorch would read the signatures of all its translations again, and look up all its operators several
+# times. That is most of a small export's time. Each entry has an owner, a name and a replacement that remembers.
+REMEMBERED: list[tuple[object, str, Callable[..., Any]]] = [
+    (ONNXRegistry, "from_torchlib", _own_translations),
+    (_export_utils, "_materialize_cpp_cia_ops", cache(_materialize_cpp_cia_ops)),
+]
 
 
 # Who asks about a size
@@ -249,11 +252,14 @@ _PLUMBING = re.compile(r"(torch|sym_node|symbolic_shapes|recording)$")
 _CALLERS = {"__torch_function__": "func", "__torch_dispatch__": "func", "__call__": "self", "decompose": "self"}
 # What a decision is about, told from the functions that ask for it, innermost first.
 SLICING = re.compile(r"^\w*slice")
+_STRIDES = r"contig|stride|memory_?format|channels_last|dense|overlap|physical_perm|cache_entry|tensor_metadata"
 IMMATERIAL = re.compile(
-    r"contig|stride|memory_?format|channels_last|dense|overlap|physical_perm|cache_entry|tensor_metadata"
-    r"|reshape|view|flatten|split_dim|\bconv\b|convolution|should_fold"
-    r"|^fast_binary_impl|^div_rtn|^meta_copy_"
+    _STRIDES
+    + r"|reshape|view|flatten|split_dim|\bconv\b|convolution|should_fold|^fast_binary_impl|^div_rtn|^meta_copy_"
 )
+# Those that change no shape even by PyTorch's own rules. A pool asks whether each length is even, to round as `//` does
+# anyway, and a convolution asks which kernel PyTorch would pick.
+_IDLE = re.compile(_STRIDES + r"|^div_rtn|^conv\b")
 
 
 def _is_dynamos_check(frame: FrameType) -> bool:
@@ -288,10 +294,20 @@ def traced_value(node: Node) -> Any:
     return node.meta.get("example_value")
 
 
-def sets_a_mode(node: Node) -> bool:
-    """As `torch.no_grad` and `torch.autocast` do, when they are entered and left."""
+def is_bookkeeping(node: Node) -> bool:
+    """Whether it enters or leaves a mode, such as `torch.no_grad`, or is a step of `tensor.data = other`."""
     name = getattr(node.target, "__name__", "")
-    return node.op == "call_function" and name.startswith(("_set_", "_enter_", "_exit_"))
+    return node.op == "call_function" and name.startswith(("_set_", "_enter_", "_exit_", "set_", "_lower_version_"))
+
+
+def make_traceable(node: Node) -> None:
+    """`tensor.data` has become a function that no tracer sees."""
+    if getattr(node.target, "__name__", "") == "_get_data_attr":
+        node.target = _data_of
+
+
+def _data_of(tensor: Tensor) -> Tensor:
+    return tensor.data
 
 
 def is_weight(placeholder: Node) -> bool:
@@ -307,46 +323,30 @@ def is_wrapped_float(placeholder: Node) -> bool:
     return is_double and all(user.target == "item" for user in placeholder.users)
 
 
-# Shape rules whose questions change no shape: a pool asks whether each length is even, to round as `//` does anyway,
-# and a convolution asks which kernel PyTorch would pick.
-_IDLE_ASKERS = ("div_rtn", "conv")
-
-
 def _is_idle(question: sympy.Basic, answer: Any, frame: FrameType) -> bool:
-    return isinstance(answer, bool) and next(iter(askers_of(frame)[0]), None) in _IDLE_ASKERS
+    askers = askers_of(frame)[0]
+    is_asked_by_model = "method_is_contiguous" in askers
+    return isinstance(answer, bool) and not is_asked_by_model and bool(_IDLE.search(" ".join(askers)))
 
 
-class _LenientShapeEnv(ShapeEnv):
-    """Gives each length a symbol of its own, and keeps no guard for an idle question."""
+def trace_leniently_for(backend: object) -> None:
+    """Makes the traces for one back end serve more sizes. Those for any other get just what they got before.
 
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings | {"duck_shape": False})
-        Symbols(self).intercept(_is_idle)
-
-
-def retrace_if_too_narrow(placeholders: Iterable[Node]) -> None:
-    """Has the function traced again if, for no good reason, this trace would not serve other sizes.
-
-    Lengths that are equal, as a square picture's sides are, share a symbol, and idle questions leave guards. Those
-    cannot just be dropped, since later questions were answered from them. A back end has no say before the first trace.
+    Lengths that are equal, as a square picture's sides are, get symbols of their own. Idle questions leave no guard,
+    and are not put to SymPy. A back end is called only after the trace, so this has to stand by from the start.
     """
-    tensors: list[Any] = [value for value in map(traced_value, placeholders) if isinstance(value, Tensor)]
-    lengths: list[Any] = [length for tensor in tensors for length in tensor.shape if isinstance(length, SymInt)]
-    if not lengths or isinstance(shape_env := lengths[0].node.shape_env, _LenientShapeEnv):
-        return
-    askers = {getattr(guard.sloc.framework_loc, "name", None) for guard in shape_env.guards}
-    if len({length.node._expr for length in lengths}) == len(lengths) and askers.isdisjoint(_IDLE_ASKERS):
-        return
-    thread, original = threading.get_ident(), _dynamo_graphs.ShapeEnv
+    original = _dynamo_graphs.ShapeEnv
 
-    def once(**settings: Any) -> Any:
-        if threading.get_ident() != thread:
+    def shape_env(**settings: Any) -> Any:
+        compiler = calling_frame().f_locals.get("compiler_fn")
+        compiler = getattr(compiler, "_torchdynamo_orig_backend", compiler)
+        if getattr(compiler, "compiler_fn", compiler) is not backend:
             return original(**settings)
-        _dynamo_graphs.ShapeEnv = original
-        return _LenientShapeEnv(**settings)
+        lenient = original(**settings | {"duck_shape": False})
+        Symbols(lenient).intercept(_is_idle)
+        return lenient
 
-    _dynamo_graphs.ShapeEnv = once  # making one is the first thing that the new trace does
-    raise TensorifyScalarRestartAnalysis  # the one restart that a back end may ask for
+    _dynamo_graphs.ShapeEnv = shape_env  # type: ignore[assignment, misc]
 
 
 # Code objects

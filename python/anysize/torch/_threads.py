@@ -1,5 +1,6 @@
 """Changes to the whole process that only the thread which makes them can see."""
 
+import inspect
 import io
 import logging
 import sys
@@ -25,7 +26,12 @@ def by_thread(here: T, elsewhere: T) -> Callable[[], T]:
 
 def patched_here(owner: object, name: str, replacement: Callable[..., Any]) -> AbstractContextManager[Any]:
     function = by_thread(replacement, getattr(owner, name))
-    return mock.patch.object(owner, name, lambda *args, **kwargs: function()(*args, **kwargs))
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function()(*args, **kwargs)
+
+    is_bound = inspect.ismethod(getattr(owner, name))  # a class method, which must not be given an instance as well
+    return mock.patch.object(owner, name, staticmethod(call) if is_bound else call)
 
 
 class _Stream:
@@ -51,10 +57,17 @@ def quietly() -> Iterator[None]:
     class AnyWarning(Warning, metaclass=OfThisThread):
         pass
 
+    handle = logging.Logger.handle
+
+    def handle_debugging(logger: logging.Logger, record: logging.LogRecord) -> None:
+        """Until one such record gets through, PyTorch prints every graph for a log that nobody has asked for."""
+        if record.levelno <= logging.DEBUG:
+            handle(logger, record)
+
     warnings.simplefilter("ignore", AnyWarning)
     ignoring = warnings.filters[0]
     try:
-        with patched_here(logging.Logger, "handle", lambda *_: None), mock.patch("sys.stderr", stream):
+        with patched_here(logging.Logger, "handle", handle_debugging), mock.patch("sys.stderr", stream):
             yield
     finally:
         is_here = by_thread(False, False)  # for those who have kept the filter or the stream

@@ -11,7 +11,7 @@ from torch.fx import GraphModule
 import anysize
 
 from .._errors import FallbackWarning
-from .._internals import retrace_if_too_narrow, self_test, traced_value, tree_leaves
+from .._internals import self_test, trace_leniently_for, traced_value, tree_leaves
 from .piece import Settings
 from .schedule import Schedule
 
@@ -50,5 +50,7 @@ def backend(
             stacklevel=1,
         )
         return graph.forward
-    retrace_if_too_narrow(graph.graph.find_nodes(op="placeholder"))
     return Schedule(graph, settings)
+
+
+trace_leniently_for(backend)  # torch.compile imports its back end before it traces

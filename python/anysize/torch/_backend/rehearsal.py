@@ -32,6 +32,10 @@ def _writes(value: object) -> int:
     return sum(map(write_count, tensors_in(value)))
 
 
+def _layouts(value: object) -> list[object]:
+    return [(tensor.shape, tensor.stride()) for tensor in tensors_in(value)]
+
+
 def _differ(a: Tensor, b: Tensor) -> bool:
     return not (torch.equal(a, b) or a.allclose(b, 0, 0, equal_nan=True))
 
@@ -53,8 +57,11 @@ class Rehearsal:
             for node in nodes:
                 state = _random_state(gpus)
                 operands = [values[other] for other in node.all_input_nodes]
-                writes = _writes(operands)
+                given = [values[other] for other in node.all_input_nodes if other in inputs]
+                writes, layouts = _writes(operands), _layouts(given)
                 values[node] = evaluate(node, values)
+                if _layouts(given) != layouts:
+                    raise Unsuitable("it changes the shape or the strides of a tensor in place", [node])
                 if _writes(operands) > writes:
                     writers.add(node)
                 if not torch.equal(state, _random_state(gpus)):

@@ -10,7 +10,7 @@ from typing import Any
 from torch.fx import GraphModule, Node
 
 from .._errors import FallbackWarning, source_in
-from .._internals import is_weight, is_wrapped_float, operator_name, sets_a_mode
+from .._internals import is_bookkeeping, is_weight, is_wrapped_float, make_traceable, operator_name
 from .nodes import Values, computes_tensors, evaluate, look_up, spell
 from .piece import Piece, Settings
 from .rehearsal import Unsuitable
@@ -29,6 +29,8 @@ class Schedule:
 
     def __init__(self, graph: GraphModule, settings: Settings) -> None:
         self._graph, self._settings = graph, settings
+        for node in graph.graph.nodes:
+            make_traceable(node)
         self._placeholders = [node for node in graph.graph.nodes if node.op == "placeholder"]
         self._constants = {node for node in self._placeholders if is_weight(node) or is_wrapped_float(node)}
         self._steps: list[tuple[Step, list[Node]]] | None = None  # each with the values that it is the last to need
@@ -55,7 +57,7 @@ class Schedule:
     def _run_and_plan(self, values: Values) -> list[Step]:
         nodes = [node for node in self._graph.graph.nodes if node.op not in ("placeholder", "output")]
         reasons = {node: "it is not one of PyTorch's own operators" for node in nodes if _is_foreign(node)}
-        kept = {node for node in nodes if node in reasons or sets_a_mode(node) or node.op == "get_attr"}
+        kept = {node for node in nodes if node in reasons or is_bookkeeping(node) or node.op == "get_attr"}
         steps: list[Step] = []
         pending = deque(_divided(nodes, kept))
         while pending:

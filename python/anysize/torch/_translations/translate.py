@@ -3,6 +3,7 @@
 import ast
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from onnxscript import optimizer
 
 from .._axes import Axis, DynamicAxes, named_axes
 from .._errors import ExportError, source_in
-from .._internals import remembering_translations, stop_guessing_sizes
+from .._internals import REMEMBERED, stop_guessing_sizes
+from .._threads import patched_here
 from .._tracing.lowering import OPSET
 from .terms import INT64, Graph
 
@@ -26,7 +28,9 @@ def translate(program: torch.export.ExportedProgram, translations: dict[Any, Any
         return decompose(*args, **kwargs)
 
     program.run_decompositions = decompose_without_guessing
-    with remembering_translations():
+    with ExitStack() as restore:
+        for owner, name, replacement in REMEMBERED:
+            restore.enter_context(patched_here(owner, name, replacement))
         translated = torch.onnx.export(
             program, custom_translation_table=translations, opset_version=OPSET.version, optimize=False, verbose=False
         )
