@@ -19,11 +19,11 @@ from dataclasses import fields, is_dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import onnxruntime
 import torch
 from torch import Tensor, nn
-from torch._dynamo.utils import counters
 
 import anysize.torch
 from benchmarks.torch_survey_models import MODELS, Model
@@ -34,7 +34,7 @@ RIGHT, REFUSED, WRONG = "right", "refused", "silently wrong"
 
 
 class Retraced(Warning):
-    """`torch.compile` made a new graph for a new size."""
+    """`torch.compile` made a new graph or a new engine for a new size."""
 
 
 class OutOfTime(BaseException):
@@ -53,10 +53,15 @@ def through_compile(module: nn.Module, example: Tensor, path: Path) -> Run:
     compiled(example)
 
     def run(x: Tensor) -> Any:
-        graphs = counters["stats"]["unique_graphs"]
-        result = compiled(x)
-        if counters["stats"]["unique_graphs"] > graphs:
+        with (
+            mock.patch("anysize.load", wraps=anysize.load) as load,
+            mock.patch.object(anysize.Engine, "run", autospec=True, side_effect=anysize.Engine.run) as run_engine,
+        ):
+            result = compiled(x)
+        if load.called:
             warnings.warn(f"at {list(x.shape)}", Retraced, stacklevel=1)
+        if not run_engine.called:  # PyTorch may skip a whole function without a word to its back end
+            warnings.warn(f"no engine ran at {list(x.shape)}", anysize.torch.FallbackWarning, stacklevel=1)
         return result
 
     return run
@@ -126,7 +131,8 @@ def trial(model: Model, way: str) -> tuple[str, str]:
                 verdict = REFUSED, f"at {list(x.shape)}: {error}"[:600]
                 continue
             if len(got) != len(want) or not all(map(agree, got, want)):
-                return WRONG, f"at {list(x.shape)}"
+                shapes = [[list(y.shape) for y in results] for results in (got, want)]
+                return WRONG, f"at {list(x.shape)}: shapes {shapes[0]} for {shapes[1]}"
     return verdict
 
 

@@ -18,6 +18,7 @@ import anysize
 
 from ._axes import DynamicAxes
 from ._compiled import CompiledModule
+from ._eager import buffers_restored
 from ._errors import ExportError, FallbackWarning, GuardWarning
 from ._export import Export
 from ._progress import Progress
@@ -57,7 +58,7 @@ def export(
     target = Path(path)
     if not target.parent.is_dir() or target.is_dir():
         raise ExportError(f"cannot write '{target}': " + ("it is a folder" if target.is_dir() else "no such folder"))
-    with Progress(type(module).__name__, progress) as stages:
+    with Progress(type(module).__name__, progress) as stages, buffers_restored(module):
         exported = Export(module, example_inputs, dynamic_axes, input_names, output_names, stages)
         if verify:
             try:
@@ -91,7 +92,7 @@ def compile(
     Its `engine` can be saved. `device` and `options`, such as `threads`, go to `anysize.load`; the other arguments
     are those of `export`.
     """
-    with Progress(type(module).__name__, progress) as stages:
+    with Progress(type(module).__name__, progress) as stages, buffers_restored(module):
         exported = Export(module, example_inputs, dynamic_axes, input_names, output_names, stages)
         engine = exported.load(verify, device=str(device), **options)
     exported.warn()

@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from ._internals import write_count
+
 
 def _put_back(container: Any, contents: Any) -> None:
     """Touches only what has changed, since another thread may be reading it."""
@@ -43,5 +45,23 @@ def restored(module: torch.nn.Module) -> Iterator[None]:
 def borrowed(module: torch.nn.Module) -> Iterator[None]:
     """Puts the module in `eval()` mode, without gradients, and afterwards restores it."""
     with restored(module), torch.inference_mode(False), torch.no_grad():
+        was_training = module.training
         module.eval()
+        try:
+            yield
+        finally:
+            if was_training:  # a module's own `train` may undo more than a flag, as one that merges weights does
+                module.train()
+
+
+@contextmanager
+def buffers_restored(module: torch.nn.Module) -> Iterator[None]:
+    """Afterwards undoes writes to buffers, such as counters and running averages."""
+    buffers = module.buffers() if isinstance(module, torch.nn.Module) else ()
+    saved = [(x, write_count(x), x.detach().clone()) for x in buffers if not torch.nn.parameter.is_lazy(x)]
+    try:
         yield
+    finally:
+        for buffer, count, values in saved:
+            if write_count(buffer) != count:
+                buffer.detach().copy_(values)

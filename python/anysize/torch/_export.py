@@ -22,7 +22,7 @@ from ._eager import borrowed
 from ._errors import ExportError, GuardWarning, Source, failure, source_in
 from ._explanations import LEAVE_TO_PYTORCH, explained, failure_on_example
 from ._guards import Guard
-from ._internals import behind_compile, self_test, viewing_by, without_runtime_assertions
+from ._internals import behind_compile, compile_lock, self_test, viewing_by, without_runtime_assertions
 from ._progress import Progress
 from ._structure import Inputs, Outputs, arguments_of
 from ._threads import quietly
@@ -132,7 +132,8 @@ class Export:
 
     def _attempt(self, sizes: Sizes) -> _Attempt:
         decisions = Decisions()
-        with lowering(decisions) as translations, without_runtime_assertions(), viewing_by(view):
+        # Under the lock, torch.compile waits in other threads, where it would trace with this trace's settings.
+        with compile_lock, lowering(decisions) as translations, without_runtime_assertions(), viewing_by(view):
             try:
                 self._progress.stage = "tracing"
                 with self._borrowed(), symbolic_habits(self._codes, HELPERS):

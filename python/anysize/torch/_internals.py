@@ -40,6 +40,7 @@ def _unsupported(fault: object) -> str:
 try:
     from torch._dynamo import config as _dynamo_config
     from torch._dynamo import output_graph as _dynamo_graphs
+    from torch._dynamo.convert_frame import compile_lock as compile_lock
     from torch._dynamo.source import EphemeralSource
     from torch._export import utils as _export_utils
     from torch._export.utils import _materialize_cpp_cia_ops

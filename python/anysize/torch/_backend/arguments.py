@@ -12,6 +12,9 @@ from .._internals import formula_of, is_wrapped_float, traced_value
 from .._structure import flatten
 from .nodes import Values, evaluate
 
+FREE_INTEGERS = range(2**20)  # each becomes a length, which takes memory
+_OFFSET = 2  # a trace takes no length for 0 or 1, and an integer may be either
+
 
 def leaves_of(value: Any) -> list[Any]:
     if type(value) is list:  # a short cut for a piece's hundreds of weights, at every call
@@ -27,7 +30,7 @@ def _free_lengths(traced: Any) -> dict[int, Any]:
 class Arguments:
     """Sorts the leaves of a piece's inputs into the engine's inputs, lengths of those, weights and other constants.
 
-    An integer that is no input's length becomes the length of an extra input.
+    An integer that is no input's length is passed in the length of an extra input.
     """
 
     def __init__(self, inputs: Sequence[Node], constants: set[Node], values: Values) -> None:
@@ -51,18 +54,25 @@ class Arguments:
                 self.dynamic_axes.append({axis: str(formula) for axis, formula in free.items()})
             elif isinstance(leaf, Tensor) and not is_wrapped_float(node):
                 self.weights.append(position)
-            elif not isinstance(leaf, SymInt) or not formula_of(leaf).free_symbols or value < 1:
+            elif not isinstance(leaf, SymInt) or not formula_of(leaf).free_symbols or value not in FREE_INTEGERS:
                 self.others.append(position)
         for position, (_, leaf) in enumerate(traced):
             if isinstance(leaf, SymInt) and position not in self.others:
                 if (formula := formula_of(leaf)) not in places:
                     places[formula] = len(self.dynamic_axes), 0
                     self.integers.append(position)
-                    self.dynamic_axes.append({0: str(formula)})
+                    self.dynamic_axes.append({0: str(formula + _OFFSET)})
                 self.lengths[position] = places[formula]
 
     def feed(self, leaves: Sequence[Any]) -> list[Tensor]:
-        return [leaves[i] for i in self.tensors] + [torch.zeros(leaves[i], dtype=torch.uint8) for i in self.integers]
+        extra = [torch.zeros(leaves[i] + _OFFSET, dtype=torch.uint8) for i in self.integers]
+        return [leaves[i] for i in self.tensors] + extra
+
+    def integer(self, position: int, tensors: Sequence[Tensor]) -> Any:
+        """Reads an integer back from what `feed` made."""
+        number, axis = self.lengths[position]
+        length = tensors[number].shape[axis]
+        return length if number < len(self.tensors) else length - _OFFSET
 
 
 class AsModule(torch.nn.Module):
@@ -77,7 +87,7 @@ class AsModule(torch.nn.Module):
         def values_of(tensors: Sequence[Tensor]) -> Values:
             known: dict[int, Any] = dict(zip(arguments.tensors, tensors, strict=False))
             known |= {position: getattr(self, f"weight_{position}") for position in arguments.weights}
-            known |= {position: tensors[number].shape[axis] for position, (number, axis) in arguments.lengths.items()}
+            known |= {position: arguments.integer(position, tensors) for position in arguments.lengths}
             filled = (known.get(position, leaf) for position, leaf in enumerate(constants))
             return dict(zip(arguments.nodes, build(filled), strict=True))
 

@@ -21,9 +21,9 @@ from .._internals import is_wrapped_float
 from .._progress import Progress
 from .._structure import Outputs, flatten
 from .._tracing.history import tensors_in
-from .arguments import Arguments, AsModule, leaves_of
+from .arguments import FREE_INTEGERS, Arguments, AsModule, leaves_of
 from .nodes import Values, computes_tensors, evaluate, evaluate_all, inputs_of, spell
-from .rehearsal import Rehearsal, Unsuitable, memory_of
+from .rehearsal import Unsuitable, memory_of, rehearse
 from .weights import Fingerprint
 
 _MOST_WASTED = 3  # engines that serve only one call, before a piece is left to PyTorch
@@ -71,7 +71,7 @@ class Piece:
         self._nodes, self._settings = nodes, settings
         self.inputs = inputs_of(nodes)
         with _plain_tensors():
-            rehearsal = Rehearsal.of(nodes, {node: values[node] for node in self.inputs})
+            rehearsal = rehearse(nodes, {node: values[node] for node in self.inputs})
         self._written = rehearsal.written
         constants.difference_update(self._written)
         self._outputs, self._views = rehearsal.outputs_and_views()
@@ -119,9 +119,13 @@ class Piece:
 
     def _prepare(self, inputs: list[Any]) -> tuple[_Build, list[Tensor]]:
         leaves = leaves_of(inputs)
-        if any(leaves[position] < 0 for position in self._arguments.integers):
-            raise Unsuitable("an integer that was positive at first is now negative")
+        if any(leaves[position] not in FREE_INTEGERS for position in self._arguments.integers):
+            raise Unsuitable(f"an integer that it takes is now outside {FREE_INTEGERS}")
         tensors = self._arguments.feed(leaves)
+        if any(
+            x.shape[axis] == 0 for x, free in zip(tensors, self._arguments.dynamic_axes, strict=True) for axis in free
+        ):
+            raise Unsuitable("one of its inputs is empty", self._nodes)  # the trace took each length for positive
         if torch.is_autocast_enabled(tensors[0].device.type):
             raise Unsuitable("autocast is on", self._nodes)
         if self._written and len(set(memory := memory_of(inputs))) < len(memory):

@@ -1,6 +1,7 @@
 """Divides one graph of `torch.compile` between anysize and PyTorch, during its first call."""
 
 import itertools
+import re
 import threading
 import warnings
 from collections import deque
@@ -17,11 +18,18 @@ from .rehearsal import Unsuitable
 
 Step = Node | Piece
 _KNOWN_NAMESPACES = ("", "aten", "torchvision")
+_READS_LAYOUT = re.compile(r"as_strided|(sym_)?(stride|storage_offset|is_contiguous)$")
 
 
-def _is_foreign(node: Node) -> bool:
-    """Custom operators may do anything, so they are not even rehearsed."""
-    return operator_name(node.target)[0] not in _KNOWN_NAMESPACES or node.op == "call_module"
+def _reason_to_keep(node: Node) -> str | None:
+    """Why a node stays in PyTorch without even a rehearsal. A custom operator, for one, may do anything."""
+    namespace, name = operator_name(node.target)
+    name = name or getattr(node.target, "__name__", str(node.target))
+    if namespace not in _KNOWN_NAMESPACES or node.op == "call_module":
+        return "it is not one of PyTorch's own operators"
+    if _READS_LAYOUT.match(name):
+        return "it depends on how a tensor lies in memory"
+    return "an engine would leave this check out" if name == "_assert_async" else None
 
 
 class Schedule:
@@ -56,7 +64,7 @@ class Schedule:
 
     def _run_and_plan(self, values: Values) -> list[Step]:
         nodes = [node for node in self._graph.graph.nodes if node.op not in ("placeholder", "output")]
-        reasons = {node: "it is not one of PyTorch's own operators" for node in nodes if _is_foreign(node)}
+        reasons = {node: reason for node in nodes if (reason := _reason_to_keep(node))}
         kept = {node for node in nodes if node in reasons or is_bookkeeping(node) or node.op == "get_attr"}
         steps: list[Step] = []
         pending = deque(_divided(nodes, kept))
@@ -105,7 +113,7 @@ def _around(nodes: list[Node], error: str) -> list[list[Node]]:
 
 
 def _report(reasons: dict[Node, str], total: int) -> None:
-    reasons = {node: reason for node, reason in reasons.items() if computes_tensors(node) or _is_foreign(node)}
+    reasons = {node: reason for node, reason in reasons.items() if computes_tensors(node) or _reason_to_keep(node)}
     entries = dict.fromkeys(spell(node, reason.partition("\n")[0]) for node, reason in reasons.items())
     if entries:
         heading = f"{len(reasons)} of this graph's {total} operations run in PyTorch, and not on anysize:"
