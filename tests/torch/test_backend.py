@@ -226,6 +226,79 @@ def test_writes_views_and_strides_are_as_in_pytorch(engines):
     assert not got[0].any() and not got[2].any() and engines.used
 
 
+def doubled_copy(x):
+    y = x.contiguous()
+    y.mul_(2)
+    return y + x
+
+
+@pytest.mark.parametrize(
+    ("function", "lay_out"),
+    [
+        (doubled_copy, lambda x: x[..., 1:6, 2:8]),
+        (doubled_copy, lambda x: x.contiguous(memory_format=torch.channels_last)),
+        (lambda x: x.as_strided((2, 3), (x.stride(2), 1)) + 1, lambda x: x[..., 1:6, 2:8]),
+        (lambda x: x.sin()[..., 1::2].as_strided((2, 3), (3, 1)) + 1, lambda x: x),
+    ],
+    ids=["a write to a crop's copy", "a write to a copy in another order", "a crop's strides", "a view's strides"],
+)
+def test_what_depends_on_strides_is_as_in_pytorch(function, lay_out, engines):
+    fast, x, same = compiled(function, dynamic=True), picture(9, 10), picture(9, 10)
+    with pytest.warns(anysize.torch.FallbackWarning, match="strides of an input|lies in memory"):
+        got = fast(lay_out(x))
+    torch.testing.assert_close((got, x), (function(lay_out(same)), same))
+    assert engines.used
+
+
+@pytest.mark.parametrize("heights", [(7, 8, 9), (8, 9, 7)], ids=["positive at first", "0 at first"])
+def test_an_integer_between_two_engines_may_be_0_or_1(heights, engines):
+    def forward(x):
+        rest = x.shape[2] % 4
+        return reverse(x.sin()) / max(rest, 1) + rest
+
+    fast = compiled(forward, dynamic=True, verify=False)
+    with pytest.warns(anysize.torch.FallbackWarning, match="1 of this graph's"):
+        fast(picture(heights[0], 5))
+    for height in heights:
+        check(fast, forward, picture(height, 5))
+    assert len(engines.used) == 2
+
+
+def test_a_tensor_between_two_engines_may_be_empty():
+    def forward(x):
+        chosen = reverse(x[x > 0.5])
+        return chosen.sum() / max(chosen.shape[0], 1)
+
+    fast = torch.compile(forward, backend="anysize", fullgraph=True)
+    with pytest.warns(anysize.torch.FallbackWarning) as caught:
+        for x in picture(4, 6), -picture(4, 6):
+            check(fast, forward, x)
+    assert "is empty" in str(caught[-1].message)
+
+
+@pytest.mark.parametrize("number", [-7, 10**12])
+def test_an_integer_that_can_be_no_length(number):
+    fast = compiled(torch.add, dynamic=True, verify=False)
+    check(fast, torch.add, picture(4, 6), 5)
+    with pytest.warns(anysize.torch.FallbackWarning, match="an integer that it takes"):
+        check(fast, torch.add, picture(4, 6), number)
+
+
+def test_an_assertion_on_values_still_fails():
+    scope = {}
+    exec("def forward(x):\n assert (x >= 0).all(), 'negative'\n return x.sin()", scope)  # pytest rewrites asserts
+    fast = compiled(scope["forward"], verify=False)
+    with pytest.warns(anysize.torch.FallbackWarning, match="leave this check out"):
+        check(fast, torch.sin, picture(4, 6))
+    with pytest.raises(RuntimeError, match="negative"):
+        fast(-picture(4, 6))
+
+
+def test_tensors_without_values_stay_in_pytorch():
+    with pytest.warns(anysize.torch.FallbackWarning):
+        assert compiled(lambda x: x * 3)(torch.empty(5, 4, device="meta")).is_meta
+
+
 def test_weights_that_are_computed_through_data(engines):
     wide, fused = nn.Conv2d(3, 2, 3), nn.Conv2d(3, 2, 3)
 

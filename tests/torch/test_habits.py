@@ -189,6 +189,32 @@ def test_the_module_is_left_as_it_was():
     exported.check(picture(5, 11))
 
 
+class Adapted(torch.nn.Module):
+    """Merges a correction into its weight for inference, as LoRA layers do, and counts its calls."""
+
+    def __init__(self):
+        super().__init__()
+        self.gain, self.is_merged = torch.nn.Parameter(torch.ones(())), False
+        self.register_buffer("calls", torch.zeros(()))
+
+    def train(self, mode=True):
+        if mode == self.is_merged:
+            self.gain.data += -2 if mode else 2
+            self.is_merged = not mode
+        return super().train(mode)
+
+    def forward(self, x):
+        self.calls += 1
+        return x * self.gain
+
+
+def test_weights_and_buffers_are_left_as_they_were():
+    module = Adapted()
+    compiled = anysize.torch.compile(module, picture(8, 8))
+    assert (module.gain, module.calls, module.is_merged) == (1, 0, False)
+    torch.testing.assert_close(compiled(picture(5, 11)), picture(5, 11) * 3)
+
+
 def test_everything_is_restored_after_an_exception(tmp_path):
     def forward(x):
         if torch.compiler.is_exporting():

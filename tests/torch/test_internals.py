@@ -6,7 +6,7 @@ import sys
 import threading
 import tomllib
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 import torch
@@ -54,6 +54,21 @@ class Shared(nn.Module):
         if not torch.jit.is_tracing() and x.ndim == 3:
             return x
         return self.conv(x) / int(x.shape[2] if x.shape[2] > x.shape[3] else x.shape[3])
+
+
+def test_compiled_code_runs_in_other_threads_and_their_compiling_waits():
+    x, conv, pending = picture(5, 7), nn.Conv2d(3, 2, 1).requires_grad_(False), []
+    warm, cold = (torch.compile(function, backend="eager") for function in (lambda x: x + 1, lambda x: conv(x)))
+    warm(x)
+
+    def interruption():
+        torch.testing.assert_close(warm(x), x + 1)
+        pending.append(pool.submit(cold, x))
+        assert not wait(pending[:1], timeout=0.5).done
+
+    with ThreadPoolExecutor(1) as pool:
+        anysize.torch.compile(Shared(interruption).eval(), picture(8, 8))
+    torch.testing.assert_close(pending[0].result(), conv(x))
 
 
 def test_a_trace_leaves_other_threads_alone(caplog, capsys, recwarn):

@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,20 @@ import anysize
 
 from ._axes import DynamicAxes
 from ._compiled import CompiledModule
-from ._eager import buffers_restored
+from ._eager import left_as_found
 from ._errors import ExportError, FallbackWarning, GuardWarning
 from ._export import Export
 from ._progress import Progress
 
 __all__ = ["CompiledModule", "ExportError", "FallbackWarning", "GuardWarning", "compile", "export"]
+
+
+@contextmanager
+def _exporting(module: object, progress: bool) -> Iterator[Progress]:
+    if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
+        raise ExportError(f"expected a torch.nn.Module written in Python, but got a {type(module).__name__}")
+    with Progress(type(module).__name__, progress) as stages, left_as_found(module):
+        yield stages
 
 
 def export(
@@ -58,7 +67,7 @@ def export(
     target = Path(path)
     if not target.parent.is_dir() or target.is_dir():
         raise ExportError(f"cannot write '{target}': " + ("it is a folder" if target.is_dir() else "no such folder"))
-    with Progress(type(module).__name__, progress) as stages, buffers_restored(module):
+    with _exporting(module, progress) as stages:
         exported = Export(module, example_inputs, dynamic_axes, input_names, output_names, stages)
         if verify:
             try:
@@ -92,7 +101,7 @@ def compile(
     Its `engine` can be saved. `device` and `options`, such as `threads`, go to `anysize.load`; the other arguments
     are those of `export`.
     """
-    with Progress(type(module).__name__, progress) as stages, buffers_restored(module):
+    with _exporting(module, progress) as stages:
         exported = Export(module, example_inputs, dynamic_axes, input_names, output_names, stages)
         engine = exported.load(verify, device=str(device), **options)
     exported.warn()

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from ._internals import write_count
 
@@ -45,23 +46,25 @@ def restored(module: torch.nn.Module) -> Iterator[None]:
 def borrowed(module: torch.nn.Module) -> Iterator[None]:
     """Puts the module in `eval()` mode, without gradients, and afterwards restores it."""
     with restored(module), torch.inference_mode(False), torch.no_grad():
-        was_training = module.training
         module.eval()
-        try:
-            yield
-        finally:
-            if was_training:  # a module's own `train` may undo more than a flag, as one that merges weights does
-                module.train()
+        yield
 
 
 @contextmanager
-def buffers_restored(module: torch.nn.Module) -> Iterator[None]:
-    """Afterwards undoes writes to buffers, such as counters and running averages."""
-    buffers = module.buffers() if isinstance(module, torch.nn.Module) else ()
-    saved = [(x, write_count(x), x.detach().clone()) for x in buffers if not torch.nn.parameter.is_lazy(x)]
-    try:
-        yield
-    finally:
-        for buffer, count, values in saved:
-            if write_count(buffer) != count:
-                buffer.detach().copy_(values)
+def left_as_found(module: torch.nn.Module) -> Iterator[None]:
+    """Holds `eval()` mode for a whole export. Afterwards also undoes what was written to tensors meanwhile.
+
+    A module's own `eval` may merge weights, which only its `train` undoes, and `forward` may count in a buffer.
+    """
+    was_training = module.training
+    buffers = [(x, write_count(x), x.detach().clone()) for x in module.buffers() if not is_lazy(x)]
+    with restored(module):
+        try:
+            module.eval()
+            yield
+        finally:
+            if was_training:
+                module.train()
+            for buffer, count, values in buffers:
+                if write_count(buffer) != count:
+                    buffer.detach().copy_(values)

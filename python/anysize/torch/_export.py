@@ -67,8 +67,6 @@ class Export:
         output_names: Sequence[str] | None,
         progress: Progress,
     ) -> None:
-        if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
-            raise ExportError(f"expected a torch.nn.Module written in Python, but got a {type(module).__name__}")
         self._module, self._progress = behind_compile(module), progress
         self.inputs = Inputs(self._module, example_inputs, input_names)
         self.example = [tensor.detach() for tensor in self.inputs.tensors(*arguments_of(example_inputs))]
