@@ -14,7 +14,7 @@ from torch import nn
 
 import anysize
 from tests.support.data import ROOT
-from tests.torch.exporting import picture
+from tests.torch.exporting import Function, picture
 
 
 class Engines:
@@ -110,6 +110,20 @@ def test_graph_breaks(engines):
     for x in picture(8, 10), picture(13, 6), -picture(9, 14):
         check(fast, forward, x)
     assert len(engines.used) == 3  # up to the test, and each of its ways
+
+
+@pytest.mark.parametrize(("fullgraph", "engine_count"), [(False, 2), (True, 1)])
+def test_a_module_after_a_computed_scale_starts_with_plain_sizes(fullgraph, engine_count, engines):
+    body = Function(nn.Conv2d(3, 2, 3))
+
+    def forward(x):
+        scale = 16 / x.shape[2]
+        return body(F.interpolate(x, size=(16, int(x.shape[3] * scale)), mode="bilinear"))
+
+    fast = torch.compile(forward, backend="anysize", dynamic=True, fullgraph=fullgraph, options={"verify": False})
+    for x in picture(10, 12), picture(21, 30):
+        check(fast, forward, x)
+    assert len(engines.used) == engine_count
 
 
 @torch.library.custom_op("anysize_tests::reverse", mutates_args=())

@@ -16,7 +16,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import sympy
@@ -41,7 +41,9 @@ try:
     from torch._dynamo import config as _dynamo_config
     from torch._dynamo import output_graph as _dynamo_graphs
     from torch._dynamo.convert_frame import compile_lock as compile_lock
+    from torch._dynamo.exc import unimplemented as _break_graph
     from torch._dynamo.source import EphemeralSource
+    from torch._dynamo.symbolic_convert import InstructionTranslator
     from torch._export import utils as _export_utils
     from torch._export.utils import _materialize_cpp_cia_ops
     from torch._subclasses.fake_impls import op_implementations_dict as _fake_rules
@@ -53,6 +55,7 @@ try:
     from torch.utils._python_dispatch import _disable_current_modes
     from torch.utils._pytree import tree_leaves as tree_leaves
     from torch.utils._pytree import tree_map_only as tree_map_only
+    from torch.utils._sympy.functions import FloatTrueDiv, IntTrueDiv
     from torch.utils._sympy.functions import FloorDiv as FloorDiv
     from torch.utils._sympy.functions import Max as Max
     from torch.utils._sympy.functions import Where as Where
@@ -330,6 +333,27 @@ def _is_idle(question: sympy.Basic, answer: Any, frame: FrameType) -> bool:
     return isinstance(answer, bool) and not is_asked_by_model and bool(_IDLE.search(" ".join(askers)))
 
 
+def _can_start_afresh() -> bool:
+    """Whether a graph break here would only give a submodule a graph of its own, and leave nothing to PyTorch."""
+    root = InstructionTranslator.current_tx()
+    calls, call = [], root.output.current_tx
+    while call is not root:
+        calls.append(call.f_code)
+        call = call.parent
+    is_in_submodule = any(code.co_name == "forward" for code in calls) and is_users(calls[-1].co_filename)
+    return is_in_submodule and root.should_compile_partial_graph() and not root.maybe_has_backedge()
+
+
+def _hear_for_compile(question: sympy.Basic, answer: Any, frame: FrameType) -> bool:
+    """After a resize by `800 / min(h, w)`, SymPy takes minutes over each layer. A new graph has plain symbols."""
+    if _is_idle(question, answer, frame):
+        return True
+    if any(ratio.args[1].free_symbols for ratio in question.atoms(FloatTrueDiv, IntTrueDiv)) and _can_start_afresh():
+        reason = "anysize gives a module a graph of its own after a resize by a computed scale"
+        _break_graph(gb_type="Computed scale", context="", explanation=reason, hints=[])
+    return False
+
+
 def trace_leniently_for(backend: object) -> None:
     """Makes the traces for one back end serve more sizes. Those for any other get just what they got before.
 
@@ -344,7 +368,7 @@ def trace_leniently_for(backend: object) -> None:
         if getattr(compiler, "compiler_fn", compiler) is not backend:
             return original(**settings)
         lenient = original(**settings | {"duck_shape": False})
-        Symbols(lenient).intercept(_is_idle)
+        Symbols(lenient).intercept(_hear_for_compile)
         return lenient
 
     _dynamo_graphs.ShapeEnv = shape_env  # type: ignore[assignment, misc]
@@ -458,9 +482,10 @@ def _redirects_calls() -> bool:
 
 
 def _has_settings() -> bool:
-    wanted: list[tuple[ModuleType | torch.nn.Module, Iterable[str]]] = [
+    wanted: list[tuple[object, Iterable[str]]] = [
         (_dynamo_config, ["do_not_emit_runtime_asserts"]),
         (_dynamo_graphs, ["ShapeEnv"]),
+        (InstructionTranslator, ["current_tx", "maybe_has_backedge", "should_compile_partial_graph"]),
         (_shape_config, ["backed_size_oblivious"]),
         (torch.nn.Identity(), WEIGHT_TABLES),
     ]
