@@ -334,3 +334,10 @@ def test_a_slice_that_is_empty_at_every_size_is_no_finding():
         return t.Concat("x", t.ConstantOfShape(t.Shape(t.Slice("x", [-8], [0], [3]))), axis=3)
 
     assert anysize.check(export(case, 1, 72, 72, DYNAMIC), exported_at=(1, 4, 72, 72)).ok
+
+
+def test_the_gain_of_a_normaliser_free_net_is_not_taken_for_a_root_of_its_side():
+    def case(t, n, h, w):
+        return t.Mul(t.Relu("x"), np.float32(1.12**-0.5))
+
+    assert_repairs(anysize.unfreeze(export(case, 1, 28, 28)), case, SIZES)

@@ -230,8 +230,13 @@ class NumberRepair {
     // 80 classes are a quarter of a side of 320.
     const bool counts_an_axis = cost > 0 && values_.size() == 1 && !is_float(numbers_.dtype()) &&
                                 is_fixed_length(walk_, std::llround(values_[0]));
-    const Doubt doubt = is_suggested ? Doubt::strong : counts_an_axis ? Doubt::slight : doubt_from(cost, literal);
-    return decide(is_suggested || beats_literal(cost, literal, values_.size() == 1 ? bias::count : bias::position),
+    // The root of any short number is a multiple of other roots: 1/sqrt(1.12) is 5/sqrt(28).
+    const bool is_a_scaled_root = std::abs(formulas_[0].power) != 1 && formulas_[0].scale != 1 && !varies(seen[0]);
+    const Doubt doubt = is_suggested                         ? Doubt::strong
+                        : counts_an_axis || is_a_scaled_root ? Doubt::slight
+                                                             : doubt_from(cost, literal);
+    const bool is_cheaper = beats_literal(cost, literal, values_.size() == 1 ? bias::count : bias::position);
+    return decide(is_suggested || (is_cheaper && !is_a_scaled_root),
                   {.doubt = doubt, .has_unlisted_rival = !is_beyond_chance(cost, literal)});
   }
 
