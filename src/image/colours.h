@@ -27,6 +27,10 @@ class Normalizer {
   /// the input.
   void convert(const Pixels& from, void* to, const ThreadPool& pool) const;
 
+  /// What `convert` does with bytes.
+  const Tensor& tables() const { return tables_; }
+  bool swaps_red_and_blue() const { return bgr_; }
+
  private:
   /// What a mean or a std is measured in.
   enum class Scale { zero_to_one, zero_to_255, samples };

@@ -1,7 +1,9 @@
 #include "image/fitter.h"
 
 #include <algorithm>
+#include <iterator>
 #include <memory>
+#include <tuple>
 #include <utility>
 
 #include "base/dtype.h"
@@ -44,13 +46,20 @@ std::string advice(const PictureInput& input, Size size, std::optional<Size> nea
   return can_pad ? "pad goes to the nearest size that works, " + describe(*nearest) : any_size;
 }
 
+/// The part of `region` of the stage's canvas that the picture covers. Where that is none, a side is 0 or less.
+Region covered_part(const FitStage& stage, Region region) {
+  const int64_t top = std::max(stage.top, region.top);
+  const int64_t left = std::max(stage.left, region.left);
+  return {top,
+          left,
+          {std::min(stage.top + stage.resized.height, region.top + region.size.height) - top,
+           std::min(stage.left + stage.resized.width, region.left + region.size.width) - left}};
+}
+
 /// Draws `region` of the stage's canvas into `to`.
 void paint(const PixelSource& from, const FitStage& stage, ResampleFilter filter, double fill, Region region,
            const Pixels& to, const ThreadPool& pool, int64_t buffer_bytes) {
-  const int64_t top = std::max(stage.top, region.top);
-  const int64_t left = std::max(stage.left, region.left);
-  const Size covered{std::min(stage.top + stage.resized.height, region.top + region.size.height) - top,
-                     std::min(stage.left + stage.resized.width, region.left + region.size.width) - left};
+  const auto [top, left, covered] = covered_part(stage, region);
   if (covered != to.size) {
     with_sample_type(to.dtype, [&]<class Sample>(Sample) {
       std::fill_n(to.row<Sample>(0), to.size.height * to.stride, clamped_to<Sample>(fill));
@@ -221,6 +230,34 @@ Tensor Fitter::fit(std::string_view name, const Tensor& picture) const {
                              static_cast<std::byte*>(fitted.data()) + i * (bytes / batch.count), pool_);
   }
   return fitted;
+}
+
+ByteFit Fitter::describe_fit(std::string_view name, const Shape& picture) const {
+  const Input& input = expect(name);
+  const Batch batch(input, picture, Held::whole);
+  const std::vector<FitStage> stages = plan(input, batch);
+  ByteFit fit = {.pictures = {batch.count, batch.size.height, batch.size.width, batch.channels},
+                 .makes_grey = input.layout.channels == 1 && batch.channels > 1,
+                 .fill = clamped_to<std::uint8_t>(fit_.fill),
+                 .table = input.normalizer.tables(),
+                 .swaps_red_and_blue = input.normalizer.swaps_red_and_blue(),
+                 .input_shape = input.layout.shape(batch.count, stages.back().canvas),
+                 .has_channels_last = input.layout.channels_last};
+  Size size = batch.size;
+  for (const FitStage& stage : stages) {
+    const Size source = std::exchange(size, stage.canvas);
+    if (!changes(stage, source)) continue;
+    check_limits<ShapeError>(stage.canvas, "the fitted picture would be", fit.makes_grey ? 1 : batch.channels);
+    const auto [top, left, covered] = covered_part(stage, {0, 0, stage.canvas});
+    std::vector<ByteFit::Pass> passes(1);
+    if (covered.height > 0 && covered.width > 0)
+      passes = passes_to_resample(source, filter_, stage.resized, {top - stage.top, left - stage.left, covered});
+    auto& [rows, columns] = passes.back();
+    std::tie(rows.length, rows.start) = std::pair(stage.canvas.height, top);
+    std::tie(columns.length, columns.start) = std::pair(stage.canvas.width, left);
+    std::move(passes.begin(), passes.end(), std::back_inserter(fit.passes));
+  }
+  return fit;
 }
 
 SlicedArray Fitter::sliced(std::string_view name, SlicedArray picture) const {

@@ -1,4 +1,4 @@
-// Turning pictures of any size into a model's inputs. It works on the host, before any back end, so it serves them all.
+// Turning pictures of any size into a model's inputs. It works on the host, or tells a device what to do.
 #pragma once
 
 #include <functional>
@@ -13,6 +13,7 @@
 #include "image/geometry.h"
 #include "image/pixel_source.h"
 #include "image/sliced_pictures.h"
+#include "lower/byte_fit.h"
 #include "runtime/output_pool.h"
 
 namespace anysize::image {
@@ -28,6 +29,8 @@ class Fitter {
 
   Placement place(std::string_view input, const Shape& picture) const;
   Tensor fit(std::string_view input, const Tensor& picture) const;
+  /// How a device gets the bits that `fit` gives, from a uint8 picture of this shape.
+  ByteFit describe_fit(std::string_view input, const Shape& picture) const;
 
   /// What `fit` gives, with the same bits, as an array that fits each piece when it is read. A read works in about as
   /// many bytes as its piece has, or in 1 MiB. The array must not outlive the fitter.

@@ -115,6 +115,23 @@ void apply(const Pixels& from, const Taps& down, const Taps& across, const Pixel
   });
 }
 
+bool enlarges_a_side(Size source, Size resized) {
+  return resized.height > source.height || resized.width > source.width;
+}
+
+/// The order matters to Pillow's clipping, and is then that of Pillow 13.
+bool pillow_goes_down_first(Size source, Size resized) {
+  const int64_t rows_lost = source.height - resized.height;
+  return rows_lost > 0 && rows_lost > 2 * (source.width - resized.width);
+}
+
+ByteFit::Pass pass_of(Taps down, Taps across) {
+  const auto axis = [](Taps& taps) {
+    return ByteFit::Axis{ssize(taps.first), 0, taps.width, std::move(taps.first), std::move(taps.weights)};
+  };
+  return {axis(down), axis(across)};
+}
+
 /// Resizes a picture in blocks that are small enough for its buffers.
 class Resampler {
  public:
@@ -142,7 +159,7 @@ class Resampler {
  private:
   enum class Side { neither, height, width };
 
-  bool enlarges() const { return resized_.height > from_.size.height || resized_.width > from_.size.width; }
+  bool enlarges() const { return enlarges_a_side(from_.size, resized_); }
   Taps taps_down(int64_t top, int64_t count) const {
     return make_taps(filter_, {from_.size.height, resized_.height, top, count}, enlarges());
   }
@@ -152,11 +169,7 @@ class Resampler {
 
   bool clips_between_passes() const { return filter_.clips_between_passes() && from_.dtype != DType::float32; }
 
-  /// The order matters to Pillow's clipping, and is then that of Pillow 13.
-  bool goes_down_first() const {
-    const int64_t rows_lost = from_.size.height - resized_.height;
-    return !clips_between_passes() || (rows_lost > 0 && rows_lost > 2 * (from_.size.width - resized_.width));
-  }
+  bool goes_down_first() const { return !clips_between_passes() || pillow_goes_down_first(from_.size, resized_); }
 
   bool fits_a_buffer(Size source) const { return source.height * source.width * from_.pixel_bytes() <= buffer_bytes_; }
   bool takes_two_passes(Size source) const { return clips_between_passes() || !fits_a_buffer(source); }
@@ -264,6 +277,19 @@ void resample(const PixelSource& from, ResampleFilter filter, Size resized, int6
     for (int64_t y = 0; y < block.size.height; ++y)
       std::memcpy(to.at(block.top + y, block.left), part.pixels.at(y, 0), block.size.width * from.pixel_bytes());
   });
+}
+
+std::vector<ByteFit::Pass> passes_to_resample(Size source, ResampleFilter filter, Size resized, Region part) {
+  const auto [height, width] = part.size;
+  if (resized == source) return {pass_of(copying_taps(part.top, height), copying_taps(part.left, width))};
+  const bool enlarges = enlarges_a_side(source, resized);
+  const Taps down = make_taps(filter, {source.height, resized.height, part.top, height}, enlarges);
+  const Taps across = make_taps(filter, {source.width, resized.width, part.left, width}, enlarges);
+  if (!filter.clips_between_passes()) return {pass_of(down, across)};
+  const auto under = [](const Taps& taps) { return copying_taps(taps.first.front(), reach_of(taps)); };
+  if (pillow_goes_down_first(source, resized))
+    return {pass_of(down, under(across)), pass_of(copying_taps(0, height), from_the_start(across))};
+  return {pass_of(under(down), across), pass_of(from_the_start(down), copying_taps(0, width))};
 }
 
 }  // namespace anysize::image

@@ -4,6 +4,7 @@
 
 #include "image/filters.h"
 #include "image/pixel_source.h"
+#include "lower/byte_fit.h"
 
 namespace anysize::image {
 
@@ -14,5 +15,8 @@ namespace anysize::image {
 /// under a single result are more. The results do not depend on that limit.
 void resample(const PixelSource& from, ResampleFilter filter, Size resized, int64_t top, int64_t left, const Pixels& to,
               const ThreadPool& pool, int64_t buffer_bytes = unlimited_bytes);
+
+/// The one or two passes with which `resample` draws `part` of a picture of bytes. The last one's canvas is that part.
+std::vector<ByteFit::Pass> passes_to_resample(Size source, ResampleFilter filter, Size resized, Region part);
 
 }  // namespace anysize::image

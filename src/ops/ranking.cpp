@@ -31,60 +31,29 @@ void search(const ArgExtreme& op, const Tensor& input, std::span<int64_t> places
   }
 }
 
-/// Its results are always sorted, and of equal elements the earlier comes first.
-struct TopK final : Op {
-  int64_t axis = -1;
-  bool largest = true;
-
-  void infer(Inference& node) const override {
-    Dims shape = node.shape(0);
-    Expr& length = shape[normalize_axis(axis, ssize(shape))];
-    const auto k = single_int(node, 1);
-    if (k) node.require(less_equal(*k, length), "takes the top {} of {} elements", {*k, length});
-    length = k ? *k : node.unknown_length({0, length.interval().max});
-    node.set_output(0, node.dtype(0), shape);
-    node.set_output(1, DType::int64, shape);
-  }
-
-  /// For each element of the result, its place along the axis.
-  template <class Wide>
-  std::vector<int64_t> places_of_top(const Tensor& input, const AroundAxis& view, int64_t k) const {
-    struct Entry {
-      Wide value;
-      int64_t place;
-    };
-    const auto ranks_higher = [this](const Entry& a, const Entry& b) {
-      if (sorts_before(b.value, a.value)) return largest;
-      return sorts_before(a.value, b.value) ? !largest : a.place < b.place;
-    };
-    const std::vector<Wide> values = read_as<Wide>(input);
-    std::vector<Entry> line(view.length);
-    std::vector<int64_t> places(view.outer * k * view.inner);
-    for (int64_t block = 0; block < view.outer; ++block) {
-      for (int64_t i = 0; i < view.inner; ++i) {
-        for (int64_t at = 0; at < view.length; ++at)
-          line[at] = {values[(block * view.length + at) * view.inner + i], at};
-        std::partial_sort(line.begin(), line.begin() + k, line.end(), ranks_higher);
-        for (int64_t at = 0; at < k; ++at) places[(block * k + at) * view.inner + i] = line[at].place;
-      }
+/// For each element of the result, its place along the axis.
+template <class Wide>
+std::vector<int64_t> places_of_top(const Tensor& input, const AroundAxis& view, int64_t k, bool largest) {
+  struct Entry {
+    Wide value;
+    int64_t place;
+  };
+  const auto ranks_higher = [largest](const Entry& a, const Entry& b) {
+    if (sorts_before(b.value, a.value)) return largest;
+    return sorts_before(a.value, b.value) ? !largest : a.place < b.place;
+  };
+  const std::vector<Wide> values = read_as<Wide>(input);
+  std::vector<Entry> line(view.length);
+  std::vector<int64_t> places(view.outer * k * view.inner);
+  for (int64_t block = 0; block < view.outer; ++block) {
+    for (int64_t i = 0; i < view.inner; ++i) {
+      for (int64_t at = 0; at < view.length; ++at) line[at] = {values[(block * view.length + at) * view.inner + i], at};
+      std::partial_sort(line.begin(), line.begin() + k, line.end(), ranks_higher);
+      for (int64_t at = 0; at < k; ++at) places[(block * k + at) * view.inner + i] = line[at].place;
     }
-    return places;
   }
-
-  void run(Call& call) const override {
-    const Tensor& input = call.input(0);
-    if (input.size() == 0) return;
-    const AroundAxis view(input.shape(), normalize_axis(axis, ssize(input.shape())));
-    const int64_t k = read_as<int64_t>(call.input(1))[0];
-    std::vector<int64_t> places;
-    with_wide_type(input.dtype(), [&]<class Wide>(Wide) { places = places_of_top<Wide>(input, view, k); });
-    if (call.has_output(1)) write_from(places, call.output(1));
-    if (!call.has_output(0)) return;
-    std::vector<int64_t> offsets = offsets_of({view.outer, k, view.inner}, {view.length * view.inner, 0, 1});
-    for (std::size_t i = 0; i < offsets.size(); ++i) offsets[i] += places[i] * view.inner;
-    copy_runs(input, offsets, 1, call.output(0));
-  }
-};
+  return places;
+}
 
 std::shared_ptr<const Op> make_arg_extreme(const OpSpec& spec, bool largest) {
   auto op = std::make_shared<ArgExtreme>();
@@ -111,6 +80,30 @@ void ArgExtreme::run(Call& call) const {
   if (call.output().size() == 0) return;
   with_wide_type(call.input(0).dtype(),
                  [&]<class Wide>(Wide) { search<Wide>(*this, call.input(0), call.output().values<int64_t>()); });
+}
+
+void TopK::infer(Inference& node) const {
+  Dims shape = node.shape(0);
+  Expr& length = shape[normalize_axis(axis, ssize(shape))];
+  const auto k = single_int(node, 1);
+  if (k) node.require(less_equal(*k, length), "takes the top {} of {} elements", {*k, length});
+  length = k ? *k : node.unknown_length({0, length.interval().max});
+  node.set_output(0, node.dtype(0), shape);
+  node.set_output(1, DType::int64, shape);
+}
+
+void TopK::run(Call& call) const {
+  const Tensor& input = call.input(0);
+  if (input.size() == 0) return;
+  const AroundAxis view(input.shape(), normalize_axis(axis, ssize(input.shape())));
+  const int64_t k = read_as<int64_t>(call.input(1))[0];
+  std::vector<int64_t> places;
+  with_wide_type(input.dtype(), [&]<class Wide>(Wide) { places = places_of_top<Wide>(input, view, k, largest); });
+  if (call.has_output(1)) write_from(places, call.output(1));
+  if (!call.has_output(0)) return;
+  std::vector<int64_t> offsets = offsets_of({view.outer, k, view.inner}, {view.length * view.inner, 0, 1});
+  for (std::size_t i = 0; i < offsets.size(); ++i) offsets[i] += places[i] * view.inner;
+  copy_runs(input, offsets, 1, call.output(0));
 }
 
 std::shared_ptr<const Op> make_arg_max(const OpSpec& spec) { return make_arg_extreme(spec, true); }

@@ -16,4 +16,14 @@ struct ArgExtreme final : Op {
   void run(Call& call) const override;
 };
 
+/// Its results are always sorted, with NaN as the largest, and of equal elements the earlier comes first.
+struct TopK final : Op {
+  /// May count from the end.
+  int64_t axis = -1;
+  bool largest = true;
+
+  void infer(Inference& node) const override;
+  void run(Call& call) const override;
+};
+
 }  // namespace anysize

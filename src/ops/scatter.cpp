@@ -1,4 +1,6 @@
 // The scatters, and the gathers that are their inverses: each pair finds its places in the data in one way.
+#include "ops/scatter.h"
+
 #include <cstring>
 #include <utility>
 
@@ -17,8 +19,6 @@ struct Places {
   std::vector<int64_t> offsets;
   int64_t run_length = 1;
 };
-
-enum class Reduction { none, add, mul, max, min, mean };
 
 void require_same_shape(Inference& node, const Dims& a, const Dims& b) {
   if (a.size() != b.size()) fail("its updates are {}; they must be {}", to_string(a), to_string(b));
@@ -83,7 +83,7 @@ Places tuple_places(const Tensor& data, const Tensor& indices, int64_t batch_dim
 }
 
 template <class Wide>
-void accumulate(const Tensor& updates, const Places& places, Reduction reduction, Tensor& output) {
+void accumulate(const Tensor& updates, const Places& places, ScatterReduction reduction, Tensor& output) {
   std::vector<Wide> values = read_as<Wide>(output);
   const std::vector<Wide> changes = read_as<Wide>(updates);
   auto change = changes.begin();
@@ -91,9 +91,9 @@ void accumulate(const Tensor& updates, const Places& places, Reduction reduction
     for (Wide& value : std::span(values).subspan(offset, places.run_length)) {
       const Wide other = *change++;
       switch (reduction) {
-        case Reduction::add: value = wrapping_add(value, other); break;
-        case Reduction::mul: value = wrapping_multiply(value, other); break;
-        case Reduction::max: value = larger_of(value, other); break;
+        case ScatterReduction::add: value = wrapping_add(value, other); break;
+        case ScatterReduction::mul: value = wrapping_multiply(value, other); break;
+        case ScatterReduction::max: value = larger_of(value, other); break;
         default: value = smaller_of(value, other);
       }
     }
@@ -124,13 +124,14 @@ void average_into(const Tensor& updates, const Places& places, Tensor& output) {
   write_from(values, output);
 }
 
-void scatter(const Tensor& data, const Tensor& updates, const Places& places, Reduction reduction, Tensor& output) {
+void scatter(const Tensor& data, const Tensor& updates, const Places& places, ScatterReduction reduction,
+             Tensor& output) {
   convert(data, output);
   if (updates.size() == 0) return;
-  if (reduction == Reduction::mean) {
+  if (reduction == ScatterReduction::mean) {
     return with_wide_type(data.dtype(), [&]<class Wide>(Wide) { average_into<Wide>(updates, places, output); });
   }
-  if (reduction != Reduction::none) {
+  if (reduction != ScatterReduction::none) {
     return with_wide_type(data.dtype(),
                           [&]<class Wide>(Wide) { accumulate<Wide>(updates, places, reduction, output); });
   }
@@ -143,58 +144,6 @@ void scatter(const Tensor& data, const Tensor& updates, const Places& places, Re
     from += bytes;
   }
 }
-
-struct GatherElements final : Op {
-  int64_t axis = 0;
-
-  void infer(Inference& node) const override {
-    check_element_indices(node, axis);
-    node.set_output(0, node.dtype(0), node.shape(1));
-  }
-
-  void run(Call& call) const override {
-    copy_runs(call.input(0), element_places(call.input(0), call.input(1), axis).offsets, 1, call.output());
-  }
-
-  bool moves_input(int64_t index) const override { return index == 0; }
-};
-
-struct GatherND final : Op {
-  int64_t batch_dims = 0;
-
-  void infer(Inference& node) const override {
-    node.set_output(0, node.dtype(0), check_tuple_indices(node, batch_dims));
-  }
-
-  void run(Call& call) const override {
-    const Places places = tuple_places(call.input(0), call.input(1), batch_dims);
-    copy_runs(call.input(0), places.offsets, places.run_length, call.output());
-  }
-
-  bool moves_input(int64_t index) const override { return index == 0; }
-};
-
-/// ScatterElements, or without an axis ScatterND.
-struct Scatter final : Op {
-  std::optional<int64_t> axis;
-  Reduction reduction = Reduction::none;
-
-  void infer(Inference& node) const override {
-    node.expect_same_dtype(2, 0);
-    if (reduction == Reduction::mean && node.dtype(0) == DType::boolean) fail("it cannot take a mean of bools");
-    if (axis) check_element_indices(node, *axis);
-    require_same_shape(node, node.shape(2), axis ? node.shape(1) : check_tuple_indices(node, 0));
-    node.set_output(0, node.dtype(0), node.shape(0));
-  }
-
-  void run(Call& call) const override {
-    const Tensor& data = call.input(0);
-    const Places places = axis ? element_places(data, call.input(1), *axis) : tuple_places(data, call.input(1), 0);
-    scatter(data, call.input(2), places, reduction, call.output());
-  }
-
-  bool moves_input(int64_t index) const override { return index != 1 && reduction == Reduction::none; }
-};
 
 struct TensorScatter final : Op {
   int64_t axis = -2;
@@ -234,18 +183,50 @@ struct TensorScatter final : Op {
         places.offsets.push_back((row * length + (floor_mod(start, length) + i) % length) * inner);
       }
     }
-    scatter(cache, call.input(1), places, Reduction::none, call.output());
+    scatter(cache, call.input(1), places, ScatterReduction::none, call.output());
   }
 };
 
 std::shared_ptr<const Op> make_scatter(const OpSpec& spec, std::optional<int64_t> axis) {
   auto op = std::make_shared<Scatter>();
   op->axis = axis;
-  op->reduction = spec.attributes.choice<Reduction>("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  op->reduction = spec.attributes.choice<ScatterReduction>("reduction", {"none", "add", "mul", "max", "min", "mean"});
   return op;
 }
 
 }  // namespace
+
+void GatherElements::infer(Inference& node) const {
+  check_element_indices(node, axis);
+  node.set_output(0, node.dtype(0), node.shape(1));
+}
+
+void GatherElements::run(Call& call) const {
+  copy_runs(call.input(0), element_places(call.input(0), call.input(1), axis).offsets, 1, call.output());
+}
+
+void GatherND::infer(Inference& node) const {
+  node.set_output(0, node.dtype(0), check_tuple_indices(node, batch_dims));
+}
+
+void GatherND::run(Call& call) const {
+  const Places places = tuple_places(call.input(0), call.input(1), batch_dims);
+  copy_runs(call.input(0), places.offsets, places.run_length, call.output());
+}
+
+void Scatter::infer(Inference& node) const {
+  node.expect_same_dtype(2, 0);
+  if (reduction == ScatterReduction::mean && node.dtype(0) == DType::boolean) fail("it cannot take a mean of bools");
+  if (axis) check_element_indices(node, *axis);
+  require_same_shape(node, node.shape(2), axis ? node.shape(1) : check_tuple_indices(node, 0));
+  node.set_output(0, node.dtype(0), node.shape(0));
+}
+
+void Scatter::run(Call& call) const {
+  const Tensor& data = call.input(0);
+  const Places places = axis ? element_places(data, call.input(1), *axis) : tuple_places(data, call.input(1), 0);
+  scatter(data, call.input(2), places, reduction, call.output());
+}
 
 std::shared_ptr<const Op> make_gather_elements(const OpSpec& spec) {
   auto op = std::make_shared<GatherElements>();

@@ -1,5 +1,7 @@
 // Attention, as exporters spell it: MatMul(Softmax(MatMul(q, k)), v), with scales on q, k or the scores, and with
 // biases and masks added to the scores. Heads may lie in any way, since views take care of that.
+#include "passes/fuse_attention.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -51,6 +53,9 @@ class AttentionMatcher {
     op_.zeroes_nan_weights = softmax != node;
     return normalize_axis(op->axis, rank) == rank - 1 && match_scores(softmax->inputs[0], 0);
   }
+
+  /// The length of a query, once there is a match.
+  Expr depth() const { return graph_.fact(first_gemm_->inputs[0]).shape.back(); }
 
   /// `last` is the second GEMM.
   Node fused(const Node& last, ValueId values) {
@@ -223,18 +228,24 @@ class AttentionMatcher {
   bool has_failed_ = false;
 };
 
-std::optional<Node> recognize_attention(Rewriter& graph, const Node& node) {
+std::optional<Node> recognize_attention(Rewriter& graph, const Node& node, const AttentionLimits& limits) {
   const MatMul* op = as_plain_gemm(graph, &node);
   if (op == nullptr || !op->activation.is_identity() || graph.module().analysis.of(node) != nullptr)
     return std::nullopt;
-  if (AttentionMatcher matcher(graph); matcher.match(node.inputs[0])) return matcher.fused(node, node.inputs[1]);
+  const Dims shape = graph.fact(node.outputs[0]).shape;
+  const auto fits = [&](const AttentionMatcher& matcher, Expr channels) {
+    return ssize(shape) <= limits.highest_rank && matcher.depth().interval().max <= limits.longest_head &&
+           channels.interval().max <= limits.longest_head;
+  };
+  if (AttentionMatcher matcher(graph); matcher.match(node.inputs[0]) && fits(matcher, shape.back()))
+    return matcher.fused(node, node.inputs[1]);
 
   // With channels first, as in YOLO, the second GEMM is that of the transposes: v @ weights^T.
   const Node* swap = graph.private_producer(node.inputs[1]);
   AttentionMatcher matcher(graph);
-  if (!swaps_last_axes(graph, swap) || !matcher.match(swap->inputs[0])) return std::nullopt;
+  if (!swaps_last_axes(graph, swap) || !matcher.match(swap->inputs[0]) || !fits(matcher, shape.end()[-2]))
+    return std::nullopt;
   const auto swapped = [&](int64_t rank) { return moving_axis(rank, rank - 1, rank - 2); };
-  const Dims shape = graph.fact(node.outputs[0]).shape;
   const Node attention =
       matcher.fused(node, graph.add_transpose(node, node.inputs[0], swapped(graph.fact(node.inputs[0]).rank())));
   const ValueId result = graph.add_node(attention, reordered(shape, swapped(ssize(shape))));
@@ -243,6 +254,10 @@ std::optional<Node> recognize_attention(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void fuse_attention(Module& module) { Rewriter::apply(module, recognize_attention); }
+void fuse_attention_within(Module& module, const AttentionLimits& limits) {
+  Rewriter::apply(module, [&](Rewriter& graph, const Node& node) { return recognize_attention(graph, node, limits); });
+}
+
+void fuse_attention(Module& module) { fuse_attention_within(module, {}); }
 
 }  // namespace anysize

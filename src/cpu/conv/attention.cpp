@@ -8,7 +8,7 @@
 #include "base/indexing.h"
 #include "cpu/conv/panels.h"
 #include "cpu/lower.h"
-#include "lower/recipes/primitives.h"
+#include "lower/recipes/attention.h"
 #include "ops/fused_attention.h"
 
 namespace anysize::cpu {
@@ -170,24 +170,12 @@ bool lower_attention(const Node& node, Lowering& lowering, const Machine& machin
   const auto by_columns = [&](ValueId value) {
     return lowering.contiguous(value, column_major(lowering.fact(value).rank()));
   };
-  const Dims& shape = lowering.fact(node.outputs[0]).shape;
-  const View queries = lowering.view(node.inputs[0]);
-  std::vector<View> inputs = {queries, by_columns(node.inputs[1]), by_columns(node.inputs[2])};
+  std::vector<View> inputs = {lowering.view(node.inputs[0]), by_columns(node.inputs[1]), by_columns(node.inputs[2])};
   for (const ValueId mask : std::span(node.inputs).subspan(FusedAttention::first_mask_input)) {
-    View view = lowering.view(mask);
-    if (view.rank() >= 2 && view.strides.end()[-2] != 0) view = by_columns(mask);
-    Dims scores = shape;
-    scores.back() = inputs[1].shape.back();
-    inputs.push_back(view.broadcast_to(scores));
+    const View view = lowering.view(mask);
+    inputs.push_back(view.rank() >= 2 && view.strides.end()[-2] != 0 ? by_columns(mask) : view);
   }
-
-  // The result lies as the queries do, so joining the heads again moves nothing.
-  Order order = queries.rank() == ssize(shape) ? lowering.order_of(queries) : row_major(ssize(shape));
-  std::erase(order, ssize(shape) - 1);
-  order.push_back(ssize(shape) - 1);
-  const View output = lowering.allocate(node.outputs[0], order);
-  for (View& input : inputs) input = over_batch_of(output, input);
-  lowering.emit({std::make_shared<AttentionKernel>(machine, *op), inputs, {output}});
+  emit_attention(node, std::make_shared<AttentionKernel>(machine, *op), std::move(inputs), lowering);
   return true;
 }
 
