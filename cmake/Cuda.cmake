@@ -53,10 +53,12 @@ file(MAKE_DIRECTORY ${kernel_folder})
 set(images)
 
 # A family is compiled once, to the PTX of its oldest card, and assembled from that for each of the others.
+# One that is ALONE serves no other card.
 function(add_kernel_family name oldest)
+  cmake_parse_arguments(PARSE_ARGV 2 given ALONE "" "")
   set(codes compute_${oldest} sm_${oldest})
   foreach(card ${cards})
-    if(oldest MATCHES "^[0-9]+$" AND card GREATER oldest)
+    if(NOT given_ALONE AND card GREATER oldest)
       list(APPEND codes sm_${card})
     endif()
   endforeach()
@@ -65,14 +67,16 @@ function(add_kernel_family name oldest)
   add_custom_command(OUTPUT ${image} DEPENDS ${sources}/${name}.cu DEPFILE ${image}.d VERBATIM
     COMMENT "Compiling the ${name} kernels"
     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --fatbin --no-compress -std=c++20 -DNDEBUG --expt-relaxed-constexpr
-      -Xptxas --warn-on-spills "--generate-code=arch=compute_${oldest},code=[${codes}]" ${ARGN}
+      -Xptxas --warn-on-spills "--generate-code=arch=compute_${oldest},code=[${codes}]"
+      ${given_UNPARSED_ARGUMENTS}
       -I${PROJECT_SOURCE_DIR}/src -isystem ${CUTLASS_INCLUDE_DIR} -MD -MF ${image}.d -o ${image} ${sources}/${name}.cu)
   set(images ${images} ${image} PARENT_SCOPE)
 endfunction()
 
 add_kernel_family(common 75 ${old_cards})
+add_kernel_family(turing 75 ALONE)
 add_kernel_family(ampere 80)
-add_kernel_family(hopper 90a)
+add_kernel_family(hopper 90a ALONE)
 
 configure_file(${sources}/library.s.in ${kernel_folder}/library.s @ONLY)
 set(library ${PROJECT_BINARY_DIR}/lib/libanysize_cuda.so)

@@ -1,5 +1,7 @@
 #include "api/engine_state.h"
 
+#include <algorithm>
+
 #include "api/devices.h"
 #include "api/output_requests.h"
 #include "api/sliced_run.h"
@@ -73,21 +75,41 @@ Tensor EngineState::fit(const std::string& input, const Tensor& picture, void* s
   return fitter().fit(input, on_the_host(picture, stream));
 }
 
-std::vector<std::size_t> EngineState::fit(Execution& execution, std::vector<Tensor>& tensors, void* stream) const {
+std::vector<std::size_t> EngineState::fit(Execution& execution, std::vector<Tensor>& tensors, void* stream,
+                                          cuda::PictureFitter* card) const {
   if (!options.fit) return {};
   const Fitting fitting = place(tensors);
   if (!fitting.fitted.empty()) execution.admit(fitting.shapes, fitting.fitted);
-  for (const std::size_t i : fitting.fitted) tensors[i] = fit(inputs[i].name, tensors[i], stream);
+  for (const std::size_t i : fitting.fitted) {
+    Tensor& picture = tensors[i];
+    const bool suits_the_card = card != nullptr && picture.dtype() == DType::uint8 &&
+                                cuda::PictureFitter::makes(inputs[i].dtype) &&
+                                (picture.gpu() < 0 || picture.gpu() == model.device()->index());
+    picture = suits_the_card ? card->fit(fitter().describe_fit(inputs[i].name, picture.shape()), picture)
+                             : fit(inputs[i].name, picture, stream);
+  }
   return fitting.fitted;
 }
 
 Named<Tensor> EngineState::run(Execution& execution, const Named<Tensor>& given, const RunOptions& asked) const {
   if (tiled || !asked.sliced_inputs.empty() || !asked.sliced_out.empty())
     return run_sliced(*this, execution, given, asked);
-  std::vector<Tensor> tensors = in_model_order(model.signature(), given);
-  const std::vector<std::size_t> fitted = fit(execution, tensors, asked.stream);
-  return pick(execution.run(tensors, requests_for(model, given, asked), {}, {asked.stream, asked.should_stop, fitted}),
-              asked.outputs);
+  const auto fit_and_run = [&](void* stream, cuda::PictureFitter* card) {
+    // Fitted inputs are lent on the fitter's stream, so they must go before the fitter is given back.
+    std::vector<Tensor> tensors = in_model_order(model.signature(), given);
+    const std::vector<std::size_t> fitted = fit(execution, tensors, stream, card);
+    return pick(execution.run(tensors, requests_for(model, given, asked), {}, {stream, asked.should_stop, fitted}),
+                asked.outputs);
+  };
+  if (!options.fit || model.device() == nullptr) return fit_and_run(asked.stream, nullptr);
+
+  const auto is_on_a_gpu = [](const auto& named) { return named.second.gpu() >= 0; };
+  const bool uses_stream = std::ranges::any_of(given, is_on_a_gpu) || std::ranges::any_of(asked.out, is_on_a_gpu);
+  return card_fitters.lend([this] { return std::make_unique<cuda::PictureFitter>(*model.device()); },
+                           [&](cuda::PictureFitter& card) {
+                             return fit_and_run(card.begin(uses_stream ? std::optional(asked.stream) : std::nullopt),
+                                                &card);
+                           });
 }
 
 Named<Tensor> EngineState::pick(std::span<const Tensor> results, const std::vector<std::string>& names) const {
@@ -106,6 +128,7 @@ std::unique_ptr<Execution> EngineState::make_execution() const {
 void EngineState::release_memory() const {
   executions.clear();
   lanes.clear();
+  card_fitters.clear();
   model.output_pool().release_memory();
   picture_memory.release_memory();
   if (const Device* device = model.device()) device->release_memory();

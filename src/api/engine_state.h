@@ -6,6 +6,7 @@
 #include "anysize/engine.h"
 #include "api/loading.h"
 #include "base/fork.h"
+#include "cuda/picture_fitter.h"
 #include "image/fitter.h"
 #include "runtime/lane.h"
 #include "tiling/tiled_model.h"
@@ -75,7 +76,9 @@ struct EngineState {
   void bind(Execution& execution, const Named<Shape>& given) const;
 
   /// Makes each picture among `tensors` its input, and lists those. A run that will be refused is refused first.
-  std::vector<std::size_t> fit(Execution& execution, std::vector<Tensor>& tensors, void* stream) const;
+  /// `card` takes those that it can, and must have begun on `stream`.
+  std::vector<std::size_t> fit(Execution& execution, std::vector<Tensor>& tensors, void* stream,
+                               cuda::PictureFitter* card = nullptr) const;
   Tensor fit(const std::string& input, const Tensor& picture, void* stream) const;
   /// A copy, unless it is there already.
   Tensor on_the_host(const Tensor& tensor, void* stream) const;
@@ -104,6 +107,7 @@ struct EngineState {
   mutable OutputPool picture_memory{3};
   mutable std::once_flag fitter_once;
   mutable std::optional<image::Fitter> made_fitter;
+  mutable IdlePool<cuda::PictureFitter> card_fitters;
   mutable IdlePool<Execution> executions;
   mutable IdlePool<Lane> lanes;
 };

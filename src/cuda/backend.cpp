@@ -4,6 +4,7 @@
 #include "cuda/machine.h"
 #include "lower/recipes/recipes.h"
 #include "ops/conv.h"
+#include "ops/fused_attention.h"
 #include "ops/matmul.h"
 #include "passes/passes.h"
 #include "passes/quantization.h"
@@ -29,6 +30,7 @@ class CudaBackend final : public Backend {
             {"merge_duplicates", merge_duplicates},
             {"recognize_activations", recognize_activations},
             {"recognize_layer_norms", recognize_layer_norms},
+            {"fuse_attention", fuse_supported_attention},
             {"fuse_pads", fuse_pads},
             {"fuse_epilogues", [](Module& module) { fuse_epilogues(module, is_fusable_function); }},
             {"convolve_before_enlarging", convolve_before_enlarging},
@@ -41,8 +43,14 @@ class CudaBackend final : public Backend {
 
   bool lower(const Node& node, Lowering& lowering) const override {
     if (lower_cast(node, lowering)) return true;
-    return is_plain_float(node, lowering) &&
-           (lower_pool(node, lowering, machine_) || lower_by_recipe(node, lowering, machine_));
+    for (LowerFunction* lower : {lower_exact, lower_generator, lower_indexing, lower_ranking}) {
+      if (lower(node, lowering, machine_)) return true;
+    }
+    if (!is_plain_float(node, lowering)) return false;
+    for (LowerFunction* lower : {lower_attention, lower_grid_sample, lower_pool}) {
+      if (lower(node, lowering, machine_)) return true;
+    }
+    return lower_by_recipe(node, lowering, machine_);
   }
 
   std::optional<Step> fuse(const Step& producer, const Step& consumer, const TypicalSizes& /*typical*/) const override {
@@ -55,7 +63,8 @@ class CudaBackend final : public Backend {
 
   bool narrows(const Node& node) const override {
     return machine_.precision == Precision::fp16 &&
-           (op_as<Convolution>(node) != nullptr || op_as<MatMul>(node) != nullptr || op_as<Gemm>(node) != nullptr);
+           (op_as<Convolution>(node) != nullptr || op_as<MatMul>(node) != nullptr || op_as<Gemm>(node) != nullptr ||
+            op_as<FusedAttention>(node) != nullptr);
   }
 
  private:

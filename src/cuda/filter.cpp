@@ -67,7 +67,7 @@ class ImplicitGemmConvolution final : public GemmKernel {
     auto arguments = filter_.arguments_for<GemmArguments>(launch);
     arguments.input.channels /= narrowed(groups_);
     arguments.output.channels /= narrowed(groups_);
-    arguments.weight_stride = depth_;
+    arguments.weight_stride = narrowed(depth_);
     arguments.input_batch_strides[0] = arguments.input.channels;
     arguments.weight_batch_strides[0] = arguments.output.channels * depth_;
     arguments.group_channels = arguments.output.channels;
@@ -87,6 +87,8 @@ class ThinConvolution final : public Kernel {
   ThinConvolution(const ConvProblem& filter, const Machine& machine)
       : name_(filter.is_depthwise() ? "depthwise" : "direct"),
         entry_(machine.gpu.entry(name_)),
+        strips_(machine.gpu.entry("depthwise_strips", Family::common, WindowArguments::strip_threads)),
+        suits_strips_(filter.is_depthwise() && filter.x.dilation == 1 && filter.x.stride <= 2),
         inputs_(filter.inputs),
         outputs_(filter.outputs),
         group_pitch_(filter.is_depthwise() ? 1 : round_up(outputs_, pack_length)),
@@ -104,12 +106,23 @@ class ThinConvolution final : public Kernel {
     arguments.pieces_per_group = divisor_of(group_pitch_ / pack_length);
     arguments.group_inputs = narrowed(inputs_);
     arguments.group_outputs = narrowed(outputs_);
-    queue_of(launch).launch(entry_, blocks_for(arguments.pixels.items), arguments);
+    arguments.has_aligned_packs = has_aligned_packs(arguments.input) ? 1 : 0;
+    if (!suits_strips_ || arguments.has_aligned_packs == 0)
+      return queue_of(launch).launch(entry_, blocks_for(arguments.pixels.items), arguments);
+
+    narrowed(arguments.input.pixel_stride);
+    Pixels& strips = arguments.pixels;
+    const uint32_t lines = strips.items / strips.width.value;
+    strips.width = divisor_of(ceil_div(arguments.output.width, WindowArguments::strip_length));
+    strips.items = lines * strips.width.value;
+    queue_of(launch).launch(strips_, ceil_div(strips.items, strips_.threads), arguments);
   }
 
  private:
   const char* name_;
   Entry entry_;
+  Entry strips_;
+  bool suits_strips_;
   int64_t inputs_;
   int64_t outputs_;
   int64_t group_pitch_;

@@ -1,6 +1,25 @@
 #include "cuda/gemm.h"
 
+#include <algorithm>
+#include <cstdlib>
+
 namespace anysize::cuda {
+namespace {
+
+bool has_regular_rows(const GemmArguments& arguments, int64_t images, const Machine& machine) {
+  const Picture& output = arguments.output;
+  const auto is_regular = [&](const Picture& picture) {
+    const int64_t row = output.width * picture.pixel_stride;
+    return picture.start.type == element_of(machine.operand_type()) && has_aligned_packs(picture) &&
+           (output.height == 1 || picture.row_stride == row) &&
+           (images == 1 || picture.image_stride == output.height * row);
+  };
+  const Picture& residual = arguments.epilogue.residual;
+  return is_regular(output) && (residual.start.data == nullptr || is_regular(residual)) &&
+         std::ranges::all_of(arguments.output_batch_strides, [](int64_t stride) { return stride % pack_length == 0; });
+}
+
+}  // namespace
 
 GemmSize GemmKernel::size_of(const Operands& problem) const {
   const GemmArguments& given = problem.arguments;
@@ -51,6 +70,12 @@ void GemmKernel::send(const Launch& launch, Operands problem, const Tiling& tili
   if (input.height == 1) input.row_stride = 0;
   if (input.width == 1) input.pixel_stride = 0;
   if (size.columns == 1) arguments.weight_stride = 0;
+  const auto reach = [](const Taps& taps, int64_t stride) {
+    return checked_multiply(int64_t{taps.count - 1} * taps.dilation, std::abs(stride));
+  };
+  narrowed(reach(arguments.y, input.row_stride) + reach(arguments.x, input.pixel_stride) + input.channels);
+  arguments.has_regular_rows = has_regular_rows(arguments, problem.images, machine_) ? 1 : 0;
+  arguments.stages = machine_.variants[tiling.variant].stages_on(machine_.card);
   arguments.taps_across = divisor_of(arguments.x.count);
   arguments.output_width = divisor_of(arguments.output.width);
   arguments.output_height = divisor_of(arguments.output.height);

@@ -88,7 +88,7 @@ class Gpu {
   mutable std::optional<Staging> staging_;
   mutable std::mutex mutex_;
   /// By family, each loaded when first needed.
-  mutable std::array<Handle, 3> modules_ = {};
+  mutable std::array<Handle, 4> modules_ = {};
 };
 
 }  // namespace anysize::cuda

@@ -48,7 +48,8 @@ const void* find_symbol(const char* name) {
 }  // namespace
 
 const void* image_of(Family family) {
-  constexpr std::array symbols = {"anysize_cuda_common", "anysize_cuda_ampere", "anysize_cuda_hopper"};
+  constexpr std::array symbols = {"anysize_cuda_common", "anysize_cuda_turing", "anysize_cuda_ampere",
+                                  "anysize_cuda_hopper"};
   return find_symbol(symbols[static_cast<int>(family)]);
 }
 

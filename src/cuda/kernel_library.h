@@ -3,8 +3,8 @@
 
 namespace anysize::cuda {
 
-/// The kernels of one source file, for the cards from that generation on; Hopper's are for Hopper alone.
-enum class Family { common, ampere, hopper };
+/// The kernels of one source file, for the cards from that generation on; Turing's and Hopper's are for those alone.
+enum class Family { common, turing, ampere, hopper };
 
 /// What the driver loads. Throws an Error if the library is missing or belongs to another version of anysize.
 const void* image_of(Family family);

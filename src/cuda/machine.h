@@ -40,7 +40,18 @@ class Machine final : public Primitives {
 
 // Each returns false for a node that it does not take.
 bool lower_cast(const Node& node, Lowering& lowering);
-bool lower_pool(const Node& node, Lowering& lowering, const Machine& machine);
+using LowerFunction = bool(const Node& node, Lowering& lowering, const Machine& machine);
+LowerFunction lower_exact;
+LowerFunction lower_generator;
+LowerFunction lower_indexing;
+LowerFunction lower_ranking;
+// These are for nodes that are plain float.
+LowerFunction lower_attention;
+LowerFunction lower_grid_sample;
+LowerFunction lower_pool;
+
+/// The pass that fuses the attention for which there are kernels.
+void fuse_supported_attention(Module& module);
 
 /// Loads the machine's variants, and drops with a warning each that fails its self-check. Throws an Error if all do.
 void keep_working_variants(Machine& machine);

@@ -34,7 +34,7 @@ class BatchedGemm final : public GemmKernel {
     return {{.input = as_one_row(left),
              .output = as_one_row(output),
              .weights = right.data,
-             .weight_stride = right.strides[2],
+             .weight_stride = narrowed(right.strides[2]),
              .epilogue = epilogue_,
              .input_batch_strides = {left.strides[1], left.strides[0]},
              .weight_batch_strides = {right.strides[1], right.strides[0]},

@@ -57,18 +57,35 @@ Divisor divisor_of(int64_t value) {
   return {static_cast<uint32_t>(divisor), static_cast<uint32_t>(multiplier), shift};
 }
 
-Pointer pointer_to(const Array& array) {
-  ensure(array.dtype == DType::float32 || array.dtype == DType::float16 || size_of(array.dtype) == 1,
-         "a GPU kernel was given a type that it cannot read");
-  return {array.data, array.dtype == DType::float32   ? Element::f32
-                      : array.dtype == DType::float16 ? Element::f16
-                                                      : Element::u8};
+int bits_to_count(int64_t count) { return std::bit_width(static_cast<std::uint64_t>(std::max<int64_t>(count, 1) - 1)); }
+
+bool is_number(DType dtype) {
+  return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::uint8 || dtype == DType::boolean ||
+         dtype == DType::int32 || dtype == DType::int64;
 }
+
+Element element_of(DType dtype) {
+  switch (dtype) {
+    case DType::float32: return Element::f32;
+    case DType::float16: return Element::f16;
+    case DType::int32: return Element::i32;
+    case DType::int64: return Element::i64;
+    default: ensure(size_of(dtype) == 1, "a GPU kernel was given a type that it cannot read"); return Element::u8;
+  }
+}
+
+Pointer pointer_to(const Array& array) { return {array.data, element_of(array.dtype)}; }
 
 Picture picture_of(const Array& array) {
   if (array.shape.empty()) return {};
   return {pointer_to(array), array.strides[0],         array.strides[2],         array.strides[3],
           array.strides[1],  narrowed(array.shape[2]), narrowed(array.shape[3]), narrowed(array.shape[1])};
+}
+
+bool has_aligned_packs(const Picture& picture) {
+  const int64_t lengths = picture.channels | picture.image_stride | picture.row_stride | picture.pixel_stride;
+  return picture.channel_stride == 1 && lengths % pack_length == 0 &&
+         reinterpret_cast<std::uintptr_t>(picture.start.data) % chunk_bytes == 0;
 }
 
 Pixels pixels_of(const Array& output, int64_t pieces) {

@@ -16,11 +16,18 @@ inline StreamQueue& queue_of(const Launch& launch) { return static_cast<StreamQu
 int narrowed(int64_t count);
 /// Of 0, it is that of 1.
 Divisor divisor_of(int64_t value);
+/// The least number of bits that count to it.
+int bits_to_count(int64_t count);
 inline int64_t blocks_for(int64_t threads) { return ceil_div(threads, block_threads); }
 
+/// Whether the kernels of `numbers.cuh` take this type.
+bool is_number(DType dtype);
+Element element_of(DType dtype);
 Pointer pointer_to(const Array& array);
 /// Of [N, C, H, W]. One that is left out has no data.
 Picture picture_of(const Array& array);
+/// Whether each pixel's channels are whole packs that can be moved 16 bytes at a time.
+bool has_aligned_packs(const Picture& picture);
 Pixels pixels_of(const Array& output, int64_t pieces);
 
 /// The function must be one that `is_fusable_function` names.

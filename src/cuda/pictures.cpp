@@ -1,7 +1,8 @@
-// Pools and Resize.
+// Pools, Resize and GridSample.
 #include "cuda/machine.h"
 #include "cuda/operands.h"
 #include "lower/recipes/resize.h"
+#include "ops/grid_sample.h"
 #include "ops/pool.h"
 
 namespace anysize::cuda {
@@ -24,6 +25,7 @@ class PoolKernel final : public Kernel {
     arguments.input = picture_of(launch.inputs[0]);
     arguments.output = picture_of(launch.outputs[0]);
     arguments.pixels = pixels_of(launch.outputs[0], ceil_div(arguments.output.channels, pack_length));
+    arguments.has_aligned_packs = has_aligned_packs(arguments.input) ? 1 : 0;
     arguments.y.before = narrowed(launch.parameters[0]);
     arguments.x.before = narrowed(launch.parameters[1]);
     arguments.y.after = narrowed(launch.parameters[2]);
@@ -48,13 +50,15 @@ class ResizeKernel final : public Kernel {
     const AxisSampling across = form_.sampling(launch, 1);
     StreamQueue::Table table = queue_of(launch).add_table(2 * (bytes_of_list(down) + bytes_of_list(across)));
     const int64_t channels = launch.outputs[0].shape[1];
+    const Picture input = picture_of(launch.inputs[0]);
     const ResizeArguments arguments = {
         pixels_of(launch.outputs[0], form_.planar ? channels : ceil_div(channels, pack_length)),
-        picture_of(launch.inputs[0]),
+        input,
         picture_of(launch.outputs[0]),
         fill(down, table),
         fill(across, table),
-        form_.planar ? 1 : 0};
+        form_.planar ? 1 : 0,
+        has_aligned_packs(input) ? 1 : 0};
     queue_of(launch).launch(entry_, blocks_for(arguments.pixels.items), arguments);
   }
 
@@ -76,10 +80,56 @@ class ResizeKernel final : public Kernel {
   PictureResize form_;
 };
 
+/// Its second input is the grid, as [N, 2, H, W].
+class GridSampleKernel final : public Kernel {
+ public:
+  GridSampleKernel(const Gpu& gpu, const GridSample& op)
+      : entry_(gpu.entry("grid_sample")),
+        settings_{.taps = op.interpolation == Interpolation::nearest  ? 1
+                          : op.interpolation == Interpolation::linear ? 2
+                                                                      : 4,
+                  .outside = outside_of(op.beyond),
+                  .aligns_corners = op.align_corners ? 1 : 0} {}
+
+  std::string name() const override { return "cuda-grid-sample"; }
+
+  void run(const Launch& launch) const override {
+    GridSampleArguments arguments = settings_;
+    arguments.input = picture_of(launch.inputs[0]);
+    arguments.grid = picture_of(launch.inputs[1]);
+    arguments.output = picture_of(launch.outputs[0]);
+    arguments.pixels = pixels_of(launch.outputs[0], ceil_div(arguments.output.channels, pack_length));
+    queue_of(launch).launch(entry_, blocks_for(arguments.pixels.items), arguments);
+  }
+
+ private:
+  using Outside = GridSampleArguments::Outside;
+
+  static Outside outside_of(Beyond beyond) {
+    if (beyond == Beyond::zeros || beyond == Beyond::border)
+      return beyond == Beyond::zeros ? Outside::zeros : Outside::border;
+    return beyond == Beyond::mirror ? Outside::mirror : Outside::mirror_edge;
+  }
+
+  Entry entry_;
+  GridSampleArguments settings_;
+};
+
 }  // namespace
 
 std::shared_ptr<const Kernel> Machine::resize(const PictureResize& form) const {
   return std::make_shared<ResizeKernel>(gpu, form);
+}
+
+bool lower_grid_sample(const Node& node, Lowering& lowering, const Machine& machine) {
+  const auto* op = op_as<GridSample>(node);
+  if (op == nullptr || lowering.fact(node.inputs[0]).rank() != 4 ||
+      lowering.fact(node.inputs[1]).dtype != DType::float32)
+    return false;
+  lowering.emit({std::make_shared<GridSampleKernel>(machine.gpu, *op),
+                 {lowering.view(node.inputs[0]), lowering.view(node.inputs[1]).permuted({0, 3, 1, 2})},
+                 {lowering.allocate(node.outputs[0], channels_last(4))}});
+  return true;
 }
 
 bool lower_pool(const Node& node, Lowering& lowering, const Machine& machine) {

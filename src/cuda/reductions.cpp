@@ -8,17 +8,15 @@
 namespace anysize::cuda {
 namespace {
 
-int bits_to_count(int64_t count) { return std::bit_width(static_cast<std::uint64_t>(std::max<int64_t>(count, 1) - 1)); }
-
 struct Teams {
   ReductionArguments arguments;
   int64_t blocks = 0;
 };
 
-Teams form_teams(const Array& input, Pointer output, int64_t chunks = 1) {
+/// A thread is to take `share` elements, or more where a block is too small for that.
+Teams form_teams(const Array& input, Pointer output, int64_t chunks = 1, int64_t share = 4) {
   constexpr int block_bits = std::countr_zero(unsigned{block_threads});
   constexpr int warp_bits = 5;
-  constexpr int64_t elements_per_thread = 4;
   ReductionArguments arguments = {.input = pointer_to(input),
                                   .strides = {input.strides[0], input.strides[1], input.strides[2]},
                                   .output = output,
@@ -29,7 +27,7 @@ Teams form_teams(const Array& input, Pointer output, int64_t chunks = 1) {
                                   .chunk_length = ceil_div(input.shape[1], chunks)};
   arguments.column_bits = std::min(bits_to_count(arguments.inner), warp_bits);
   arguments.member_bits =
-      std::min(bits_to_count(arguments.chunk_length / elements_per_thread), block_bits - arguments.column_bits);
+      std::min(bits_to_count(ceil_div(arguments.chunk_length, share)), block_bits - arguments.column_bits);
   arguments.column_blocks = divisor_of(ceil_div(arguments.inner, 1 << arguments.column_bits));
   const int64_t outer_per_block = block_threads >> (arguments.column_bits + arguments.member_bits);
   return {arguments, ceil_div(arguments.outer, outer_per_block) * chunks * arguments.column_blocks.value};
@@ -89,25 +87,50 @@ class Reduce final : public Kernel {
   bool average_;
 };
 
+/// A kernel that holds each line in its team's registers, and another for longer lines.
+class LineKernels {
+ public:
+  LineKernels(const Gpu& gpu, const std::string& name)
+      : holding_(gpu.entry(name.c_str())), rereading_(gpu.entry(("long_" + name).c_str())) {}
+
+  static Teams teams_for(const Array& input, const Array& output) {
+    // A team that is larger than a warp needs barriers, so its threads first take all that they can hold.
+    const bool fills_a_warp = input.shape[2] == 1 && input.shape[1] > warp_length;
+    const int64_t packs = fills_a_warp ? std::min(ceil_div(input.shape[1], warp_length), held_packs) : 1;
+    return form_teams(input, pointer_to(output), 1, packs * pack_length);
+  }
+
+  void launch(const Teams& teams, StreamQueue& queue) const {
+    const bool is_held = teams.arguments.along <= held_packs * pack_length << teams.arguments.member_bits;
+    queue.launch(is_held ? holding_ : rereading_, teams.blocks, teams.arguments);
+  }
+
+ private:
+  static constexpr int64_t held_packs = ReductionArguments::held_packs;
+  static constexpr int64_t warp_length = int64_t{32} * pack_length;
+
+  Entry holding_;
+  Entry rereading_;
+};
+
 class Softmax final : public Kernel {
  public:
-  explicit Softmax(const Gpu& gpu) : entry_(gpu.entry("softmax")) {}
+  explicit Softmax(const Gpu& gpu) : kernels_(gpu, "softmax") {}
 
   std::string name() const override { return "cuda-softmax"; }
 
   void run(const Launch& launch) const override {
-    const Teams teams = form_teams(launch.inputs[0], pointer_to(launch.outputs[0]));
-    queue_of(launch).launch(entry_, teams.blocks, teams.arguments);
+    kernels_.launch(LineKernels::teams_for(launch.inputs[0], launch.outputs[0]), queue_of(launch));
   }
 
  private:
-  Entry entry_;
+  LineKernels kernels_;
 };
 
 class LayerNorm final : public Kernel {
  public:
   LayerNorm(const Gpu& gpu, bool centres, float epsilon)
-      : entry_(gpu.entry("layer_norm")), centres_(centres), epsilon_(epsilon) {}
+      : kernels_(gpu, "layer_norm"), centres_(centres), epsilon_(epsilon) {}
 
   std::string name() const override { return "cuda-layer-norm"; }
 
@@ -115,17 +138,18 @@ class LayerNorm final : public Kernel {
     const std::array shape = {launch.parameters[0], launch.parameters[1], int64_t{1}};
     const std::array strides = {shape[1], int64_t{1}, int64_t{1}};
     const Array& input = launch.inputs[0];
-    auto [arguments, blocks] = form_teams({input.data, input.dtype, shape, strides}, pointer_to(launch.outputs[0]));
+    Teams teams = LineKernels::teams_for({input.data, input.dtype, shape, strides}, launch.outputs[0]);
+    ReductionArguments& arguments = teams.arguments;
     arguments.factor = 1 / static_cast<float>(shape[1]);
     arguments.scale = pointer_to(launch.inputs[1]);
     arguments.shift = pointer_to(launch.inputs[2]);
     arguments.epsilon = epsilon_;
     arguments.centres = centres_ ? 1 : 0;
-    queue_of(launch).launch(entry_, blocks, arguments);
+    kernels_.launch(teams, queue_of(launch));
   }
 
  private:
-  Entry entry_;
+  LineKernels kernels_;
   bool centres_;
   float epsilon_;
 };

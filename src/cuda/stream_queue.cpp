@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/fail.h"
+#include "ops/elements.h"
 
 namespace anysize::cuda {
 namespace {
@@ -36,6 +37,7 @@ StreamQueue::~StreamQueue() {
 void StreamQueue::begin(std::optional<void*> stream) {
   launches_.clear();
   tables_.clear();
+  checks_.clear();
   stretch_ = 0;
   Handle next = stream.value_or(own_stream_.get());
   // Its handle is the same in every thread, so memory that was lent for one such stream would go to another.
@@ -75,7 +77,32 @@ void StreamQueue::submit() {
 void StreamQueue::wait() {
   submit();
   const Gpu::Current current(memory_.gpu());
+  checks_.empty() ? driver().wait_for_stream(stream_) : wait_for_checks();
+}
+
+std::pair<FailedCheck*, int> StreamQueue::add_index_check(const std::string& node) {
+  if (checks_.empty()) {
+    constexpr FailedCheck none;
+    if (std::size_t bytes = sizeof none; !failed_check_) failed_check_ = allocate_arena(bytes);
+    const Gpu::Current current(memory_.gpu());
+    memory_.gpu().staging().upload(failed_check_.get(), &none, sizeof none, stream_);
+    latest_work_->record(stream_);
+  }
+  checks_.push_back(&node);
+  return {static_cast<FailedCheck*>(failed_check_.get()), static_cast<int>(checks_.size() - 1)};
+}
+
+void StreamQueue::wait_for_checks() {
+  const std::vector<const std::string*> nodes = std::exchange(checks_, {});
+  FailedCheck failed;
+  driver().download(&failed, failed_check_.get(), sizeof failed, stream_);
   driver().wait_for_stream(stream_);
+  if (failed.has_failed == 0) return;
+  try {
+    checked_index(failed.index, failed.length);
+  } catch (const Error& error) {
+    fail_at<Error>(*nodes.at(failed.check), "", error);
+  }
 }
 
 std::optional<double> StreamQueue::wait_and_time() {

@@ -3,8 +3,11 @@
 
 #include <array>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
+#include "cuda/kernels/arguments.h"
 #include "cuda/launches.h"
 #include "cuda/memory.h"
 
@@ -37,7 +40,14 @@ class StreamQueue final : public Queue {
   /// Memory for the next launch to read. All the tables of a run travel together, and only if they have changed.
   Table add_table(std::size_t bytes);
 
+  /// A record and a number, which a kernel writes there if it meets an index that is out of range. The run's next wait
+  /// then throws an Error that names `node`, which must outlive the run.
+  std::pair<FailedCheck*, int> add_index_check(const std::string& node);
+
+  Handle stream() const { return stream_; }
+
  private:
+  void wait_for_checks();
   /// Uploads the tables, has `send` put the launches on the stream, and marks the end of that work.
   template <class Send>
   void flush(const Send& send);
@@ -58,6 +68,10 @@ class StreamQueue final : public Queue {
   std::vector<std::byte> uploaded_tables_;
   std::shared_ptr<void> table_memory_;
   std::size_t table_capacity_ = 0;
+
+  /// The nodes whose checks have not been looked at.
+  std::vector<const std::string*> checks_;
+  std::shared_ptr<void> failed_check_;
 };
 
 }  // namespace anysize::cuda

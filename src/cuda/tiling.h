@@ -21,11 +21,18 @@ struct Variant {
   Entry entry = {};
 
   int element_bytes() const { return precision == Precision::fp16 ? 2 : 4; }
-  int shared_bytes() const;
+  /// As many as still let two blocks share a multiprocessor, where any number does.
+  int stages_on(const Card& card) const;
+  int shared_bytes(const Card& card) const;
+  /// How many blocks a multiprocessor runs at once, by their registers and shared memory.
+  int occupancy(const Card& card) const;
 };
 
 /// `asked`, or fp32 on a card that lacks the tensor cores for it.
 Precision precision_on(const Card& card, Precision asked);
+
+/// Whose warps multiply float16 on this card.
+inline Family half_family_of(const Card& card) { return card.capability >= 80 ? Family::ampere : Family::turing; }
 
 std::span<const Variant> all_variants();
 

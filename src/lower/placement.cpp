@@ -49,10 +49,16 @@ bool Lowering::lower_on_device(const Node& node) {
     return value != absent && product(fact(value).shape).interval().max > few_elements;
   };
   const bool reads_device = std::any_of(node.inputs.begin(), node.inputs.end(), on_device);
-  if (!reads_device && std::none_of(node.inputs.begin(), node.inputs.end(), may_be_large)) return false;
+  const bool reads_much = std::any_of(node.inputs.begin(), node.inputs.end(), may_be_large);
+  const bool writes_much = std::any_of(node.outputs.begin(), node.outputs.end(), may_be_large);
+  if (!reads_device && !reads_much && !writes_much) return false;
+  // A constant that is expanded or sliced to the picture's size is uploaded once, and not its result in every run.
+  const auto is_cheap_to_send = [&](ValueId value) { return !may_be_large(value) || fact(value).is_known(); };
+  const bool rearranges_there =
+      reads_device || (writes_much && std::all_of(node.inputs.begin(), node.inputs.end(), is_cheap_to_send));
   place_ = Place::device;
-  if (backend_.lower(node, *this) || (reads_device && lower_rearrangement(node, *this))) return true;
-  if (reads_device || !node.op->moves_input(0)) lowered_.fallbacks.push_back(describe(node));
+  if (backend_.lower(node, *this) || (rearranges_there && lower_rearrangement(node, *this))) return true;
+  if (reads_device || (reads_much && !node.op->moves_input(0))) lowered_.fallbacks.push_back(describe(node));
   return false;
 }
 

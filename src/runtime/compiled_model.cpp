@@ -215,7 +215,7 @@ std::vector<Tensor> Execution::run(std::span<const Tensor> inputs, std::span<con
   begin_run(controls.should_stop);
   if (state_.queue) state_.queue->begin(uses_stream ? std::optional(controls.stream) : std::nullopt);
   try {
-    return frame_.run(inputs, requests, observer);
+    return frame_.run(inputs, requests, observer, controls.fitted);
   } catch (const Error& error) {
     rethrow_for_inputs(error);
   }

@@ -355,7 +355,7 @@ std::vector<std::vector<Tensor>> Frame::run_together(std::span<Frame* const> fra
 }
 
 std::vector<Tensor> Frame::run(std::span<const Tensor> inputs, std::span<const OutputRequest> requests,
-                               const StepObserver& observer) {
+                               const StepObserver& observer, std::span<const std::size_t> fitted) {
   auto [outputs, held] = begin_run(inputs, requests);
   if (observer && state_.queue) state_.queue->wait();
   for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
@@ -367,7 +367,9 @@ std::vector<Tensor> Frame::run(std::span<const Tensor> inputs, std::span<const O
   if (!state_.queue) return outputs;
 
   Place callers_place = Place::host;
-  for (const Tensor& input : inputs) callers_place = std::max(callers_place, place_of(input));
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (std::ranges::count(fitted, i) == 0) callers_place = std::max(callers_place, place_of(inputs[i]));
+  }
   state_.queue->submit();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Tensor into = requests.empty() ? Tensor() : requests[i].into;

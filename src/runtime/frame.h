@@ -138,9 +138,9 @@ class Frame {
   BoundStage& first_stage() { return stages_[0]; }
 
   /// After `bind`. With no `requests`, all outputs are wanted. One that is not wanted may come back absent.
-  /// Tensors may lie in either place. New outputs are on the device if any input is.
+  /// Tensors may lie in either place. New outputs are on the device if any input is, but for those `fitted`.
   std::vector<Tensor> run(std::span<const Tensor> inputs, std::span<const OutputRequest> requests = {},
-                          const StepObserver& observer = {});
+                          const StepObserver& observer = {}, std::span<const std::size_t> fitted = {});
 
   /// Runs frames of one plan, on the host and on one thread, each on its own inputs. They take the steps whose weights
   /// outweigh their tensors side by side. The results are those of `run`.

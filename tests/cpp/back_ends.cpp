@@ -149,19 +149,24 @@ bool has_node(const Graph& graph, std::initializer_list<std::string_view> types)
                      [&](const Node& node) { return std::find(types.begin(), types.end(), node.type) != types.end(); });
 }
 
-std::vector<GemmGeometry> check_cases(const Graph& graph, const std::vector<Case>& cases, int gpu,
-                                      cuda::Precision precision, const cuda::Switches& switches) {
-  const CompiledModel model(graph, cuda::make_backend(gpu, precision, cpu::make_backend({}), switches));
-  Execution execution(model);
+struct GpuRecord {
   std::set<std::string> kernels;
   std::vector<GemmGeometry> gemms;
+  std::vector<std::string> fallbacks;
+};
+
+GpuRecord check_cases(const Graph& graph, const std::vector<Case>& cases, int gpu, cuda::Precision precision,
+                      const cuda::Switches& switches) {
+  const CompiledModel model(graph, cuda::make_backend(gpu, precision, cpu::make_backend({}), switches));
+  Execution execution(model);
+  GpuRecord record = {.fallbacks = model.lowered().fallbacks};
   for (const Case& example : cases) {
     const std::string context = fmt::format("cuda:{} in precision {} at {}", gpu, static_cast<int>(precision),
                                             describe_shape(example.inputs[0].shape()));
-    run_checked(execution, example, context, kernels,
-                precision == cuda::Precision::fp32 ? float32_tolerance : eleven_bit_tolerance, &gemms);
+    run_checked(execution, example, context, record.kernels,
+                precision == cuda::Precision::fp32 ? float32_tolerance : eleven_bit_tolerance, &record.gemms);
   }
-  return gemms;
+  return record;
 }
 
 /// One card and precision for each graph, so that a property's cases spread over them all.
@@ -236,7 +241,17 @@ std::set<std::string> check_back_ends(const Graph& graph, const std::vector<Run>
 
 std::vector<GemmGeometry> check_on_gpu(const Graph& graph, const std::vector<Run>& runs, int gpu,
                                        cuda::Precision precision, const cuda::Switches& switches) {
-  return check_cases(graph, cases_for(graph, runs), gpu, precision, switches);
+  return check_cases(graph, cases_for(graph, runs), gpu, precision, switches).gemms;
+}
+
+std::set<std::string> check_gpu_kernels(const Graph& graph, const std::vector<Run>& runs, int gpu,
+                                        cuda::Precision precision) {
+  const std::vector<Case> cases = cases_for(graph, runs);
+  if (cases.size() != runs.size()) falsified("the reference kernels refuse a run");
+  // With no arena, an access outside a buffer is a fault to compute-sanitizer and to the emulator.
+  const GpuRecord record = check_cases(graph, cases, gpu, precision, {.arena = false});
+  if (!record.fallbacks.empty()) falsified("{} fell back", record.fallbacks[0]);
+  return record.kernels;
 }
 
 std::set<std::string> check_fast_kernels(const Graph& graph, const std::vector<Run>& runs) {

@@ -40,4 +40,8 @@ std::set<std::string> check_fast_kernels(const Graph& graph, const std::vector<R
 std::vector<GemmGeometry> check_on_gpu(const Graph& graph, const std::vector<Run>& runs, int gpu,
                                        cuda::Precision precision, const cuda::Switches& switches);
 
+/// The same, and throws if any node fell back. Returns the names of the kernels that ran.
+std::set<std::string> check_gpu_kernels(const Graph& graph, const std::vector<Run>& runs, int gpu,
+                                        cuda::Precision precision);
+
 }  // namespace anysize::test

@@ -41,7 +41,7 @@ TEST(CudaPlanning, SplitsCoverTheDepthAndNoneIsEmpty) {
     const auto [variant, splits, steps] = cuda::choose_tiling(size, variants, card, one_of({0, 0, 1, 3, 1024}));
     if (splits * steps < size.steps || (splits - 1) * steps >= size.steps) falsified("{} splits of {}", splits, steps);
     const int room = card.capability == 90 ? 227 : card.capability >= 80 ? 99 : 48;
-    if (variants[variant].shared_bytes() > room << 10) falsified("{} does not fit", variants[variant].name);
+    if (variants[variant].shared_bytes(card) > room << 10) falsified("{} does not fit", variants[variant].name);
   });
 }
 
@@ -49,9 +49,37 @@ TEST(CudaPlanning, EachCardGetsKernelsThatItHas) {
   const cuda::GemmSize large = {1, 200 * 200, 256, 36};
   EXPECT_TRUE(variant_for(large, h100).starts_with("hopper"));
   EXPECT_EQ(variant_for(large, {80, 108}), "fp16_128x128");
-  EXPECT_EQ(variant_for(large, {120, 170}), "fp16_128x128");
+  EXPECT_TRUE(variant_for(large, {120, 170}).starts_with("fp16"));
   EXPECT_TRUE(variant_for(large, h100, Precision::tf32).starts_with("tf32"));
-  EXPECT_TRUE(variant_for(large, {75, 40}).starts_with("fp32"));
+  EXPECT_EQ(variant_for(large, {75, 40}), "turing_fp16_128x128");
+  EXPECT_TRUE(variant_for(large, {75, 40}, Precision::tf32).starts_with("fp32"));
+  EXPECT_TRUE(variant_for(large, {70, 80}).starts_with("fp32"));
+}
+
+TEST(CudaPlanning, EachVariantFitsItsCards) {
+  for (const auto& [capability, kib] : {std::pair(75, 64), {80, 163}, {86, 99}, {90, 227}}) {
+    const cuda::Card card = {capability, 1};
+    for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::fp16}) {
+      for (const cuda::Variant& variant : cuda::variants_for(card, precision)) {
+        EXPECT_LE(variant.occupancy(card) * variant.shared_bytes(card), kib << 10) << variant.name;
+        // For scripts/kernel_report.py.
+        RecordProperty(fmt::format("{}_on_{}", variant.name, capability),
+                       fmt::format("{} of {} KiB", variant.occupancy(card), variant.shared_bytes(card) >> 10));
+      }
+    }
+  }
+}
+
+TEST(CudaPlanning, AllButTheLargestTilesFitTwiceIntoAnRtxMultiprocessor) {
+  constexpr cuda::Card rtx = {86, 68};
+  for (const Precision precision : {Precision::tf32, Precision::fp16}) {
+    for (const cuda::Variant& variant : cuda::variants_for(rtx, precision)) {
+      EXPECT_EQ(variant.occupancy(rtx), variant.tile.columns < 128 ? 2 : 1) << variant.name;
+      EXPECT_EQ(variant.stages_on(h100), variant.tile.stages) << variant.name;
+    }
+  }
+  // In a shallow layer, a block that is alone on its multiprocessor mostly waits.
+  EXPECT_EQ(variant_for({1, 200 * 200, 256, 2}, rtx), "fp16_128x64");
 }
 
 TEST(CudaPlanning, NarrowLayersGetNarrowTilesAndSmallMapsAreSplit) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "back_ends.h"
 #include "base/warnings.h"
@@ -19,11 +20,14 @@ class CudaVariant : public testing::TestWithParam<std::size_t> {
   void SetUp() override {
     if (!tests_gpus()) GTEST_SKIP() << "needs ANYSIZE_TEST_DEVICE=cuda";
     const auto is_this = [&](const cuda::Variant& other) { return std::string_view(other.name) == variant_.name; };
-    for (gpu_ = 0; gpu_ < cuda::usable_gpus(); ++gpu_) {
-      const auto offered = cuda::variants_for(cuda::Gpu::open(gpu_).card(), variant_.precision);
-      if (std::any_of(offered.begin(), offered.end(), is_this)) return;
+    std::set<int> rings;
+    for (int gpu = 0; gpu < cuda::usable_gpus(); ++gpu) {
+      const cuda::Card& card = cuda::Gpu::open(gpu).card();
+      const auto offered = cuda::variants_for(card, variant_.precision);
+      if (std::any_of(offered.begin(), offered.end(), is_this) && rings.insert(variant_.stages_on(card)).second)
+        gpus_.push_back(gpu);
     }
-    GTEST_SKIP() << "no card here runs " << variant_.name;
+    if (gpus_.empty()) GTEST_SKIP() << "no card here runs " << variant_.name;
   }
 
   /// With no arena, so that an access outside a buffer is a fault to compute-sanitizer and to the emulator.
@@ -33,7 +37,8 @@ class CudaVariant : public testing::TestWithParam<std::size_t> {
 
   /// Notes which of the kernel's paths the graph took.
   void check(const Graph& graph, const test::Run& run, int64_t splits) {
-    for (const auto& [tile, grid, mnk] : check_on_gpu(graph, {run}, gpu_, variant_.precision, forced(splits))) {
+    const int gpu = gpus_[checks_++ % gpus_.size()];
+    for (const auto& [tile, grid, mnk] : check_on_gpu(graph, {run}, gpu, variant_.precision, forced(splits))) {
       if (tile != variant_.name) falsified("{} ran", tile);
       (grid[1] > 1 ? was_split_ : was_whole_) = true;
       had_several_tiles_ = had_several_tiles_ || grid[2] * grid[3] > 1;
@@ -43,9 +48,11 @@ class CudaVariant : public testing::TestWithParam<std::size_t> {
   void expect_every_path() const { EXPECT_TRUE(was_split_ && was_whole_ && had_several_tiles_); }
 
   const cuda::Variant& variant_ = cuda::all_variants()[GetParam()];
-  int gpu_ = 0;
+  /// One for each number of stages that the cards give it. They take turns.
+  std::vector<int> gpus_;
 
  private:
+  std::size_t checks_ = 0;
   bool was_split_ = false;
   bool was_whole_ = false;
   bool had_several_tiles_ = false;
@@ -53,7 +60,7 @@ class CudaVariant : public testing::TestWithParam<std::size_t> {
 
 TEST_P(CudaVariant, PassesItsSelfCheck) {
   const WarningLog log;
-  cuda::make_backend(gpu_, variant_.precision, cpu::make_backend({}), forced(0));
+  for (const int gpu : gpus_) cuda::make_backend(gpu, variant_.precision, cpu::make_backend({}), forced(0));
   EXPECT_EQ(log.warnings(), std::vector<std::string>());
 }
 
@@ -89,6 +96,24 @@ TEST_P(CudaVariant, ConvolvesWithPadsResidualsAndSplits) {
     check(graph.graph(), {input, output}, splits);
   });
   expect_every_path();
+}
+
+TEST_P(CudaVariant, WritesWholePacksOfItsOwnType) {
+  for_all(2, [&] {
+    // The second layer's input, residual and result all stay on the card, channels-last.
+    const int64_t channels = 8 * draw(1, 5);
+    const Shape input = {2, channels, draw(9, 10), draw(8, 9)};
+    GraphBuilder graph;
+    const auto layer = [&](ValueId x, int64_t seed) {
+      return graph.add("Conv", {x, graph.constant(random_tensor({channels, channels, 1, 1}, seed, 0.4)),
+                                graph.constant(random_tensor({channels}, seed))});
+    };
+    const ValueId x = graph.add("Relu", {layer(float_input(graph, input), 1)});
+    const ValueId y = draw(0, 1) == 0 ? graph.add("Relu", {graph.add("Add", {layer(x, 2), x})})
+                                      : graph.add("Add", {graph.add("Relu", {layer(x, 2)}), x});
+    graph.output(graph.add("Transpose", {y}, {{"perm", Shape{1, 0, 2, 3}}}));
+    check(graph.graph(), {input}, 1);
+  });
 }
 
 TEST_P(CudaVariant, MultipliesBatchesOfMatrices) {

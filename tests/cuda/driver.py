@@ -77,13 +77,16 @@ def new_stream():
 
 
 class Lent:
-    """A float32 array on the first GPU, `offset` bytes into its block. It is uploaded on its reader's stream."""
+    """A float32 or uint8 array on the first GPU, `offset` bytes into its block, uploaded on its reader's stream."""
 
     def __init__(self, array, offset=0, strides=None):
         self.array, self.is_uploaded, block = np.ascontiguousarray(array), False, c_void_p()
         call("cuMemAlloc_v2", byref(block), c_size_t(array.nbytes + offset))
         lengths = c_int64 * array.ndim
-        self.tensor = DLTensor(block.value + offset, 2, 0, array.ndim, 2, 32, 1, lengths(*array.shape))
+        code = 1 if array.dtype == np.uint8 else 2
+        self.tensor = DLTensor(
+            block.value + offset, 2, 0, array.ndim, code, 8 * array.itemsize, 1, lengths(*array.shape)
+        )
         if strides:
             self.tensor.strides = lengths(*strides)
 

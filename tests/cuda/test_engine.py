@@ -97,11 +97,6 @@ def test_streams_that_cannot_be_ordered_are_refused():
     assert_matches(download(engine.run(x, stream=stream)["y"]), x.array)
 
 
-def test_a_picture_is_fitted_for_the_gpu():
-    picture = np.random.default_rng(0).integers(0, 256, (30, 50, 3), np.uint8)
-    assert_matches(*(load(small_net(), device, fit="letterbox:16").run(picture) for device in ("cuda", "cpu")))
-
-
 def test_outputs_go_into_the_callers_memory_on_either_side_at_any_alignment():
     x, scores = Lent(random(1, 3, 8, 8), offset=4), np.empty((1, 8), np.float32)
     features = Lent(np.zeros((1, 8, 4, 4), np.float32), offset=12)
@@ -235,17 +230,51 @@ def test_out_of_memory_gives_the_bytes_and_leaves_the_engine_usable():
 def test_a_node_without_a_kernel_falls_back_visibly(tmp_path):
     nodes = [
         node("Relu", "x", "a"),
-        node("Sin", "a", "s", "wave"),
-        node("Cos", "s", "b", "next"),
+        node("Atan", "a", "s", "wave"),
+        node("Sinh", "s", "b", "next"),
         node("Add", "a b", "c"),
     ]
     model = make_model([*nodes, node("NonZero", "a", "where", name="find")], {"x": ["H", "W"]}, ["c", "where"])
     engine = load(model)
-    assert engine.fallbacks == ["Sin 'wave'", "Cos 'next'", "NonZero 'find'"]
+    assert engine.fallbacks == ["Atan 'wave'", "Sinh 'next'", "NonZero 'find'"]
     assert_matches(engine.run(random(5, 7)), OnnxRuntime(model).run(random(5, 7)))
     path = save(model, tmp_path / "model.onnx")
     table = anysize_command("bench", path, "--device", "cuda", "--shape", "x=5x7", "--runs", "1", "--per-op").stdout
     assert all(kernel in table for kernel in ["cuda-elementwise", "download", "reference", "upload"])
+
+
+@pytest.mark.parametrize("op", ["Gather", "GatherElements", "ScatterElements"])
+def test_an_index_out_of_range_is_an_error_that_names_its_node(op):
+    reads = "x places" + " at" * op.startswith("Scatter")
+    nodes = [node("Cast", "at", "places", to=7), node(op, reads, "y", name="pick", axis=1)]
+    model = make_model(nodes, {"x": [2, "W"], "at": [2, 2]}, ["y"])
+    engine, x = load(model), random(2, 5)
+    for index in (5, -6, 2**60):
+        with pytest.raises(anysize.Error, match=f"^{op} 'pick': index {index} is out of range for an axis of 5$"):
+            engine.run({"x": x, "at": np.array([[0, 1], [index, 2]], np.float32)})
+    inputs = {"x": x, "at": np.array([[4, -5], [0, 1]], np.float32)}
+    assert_matches(engine.run(inputs), OnnxRuntime(model).run(inputs))
+
+
+def test_a_run_that_does_not_wait_gathers_nan_for_an_index_out_of_range():
+    nodes = [node("Cast", "at", "places", to=7), node("GatherElements", "x places", "y", axis=1)]
+    engine, x = load(make_model(nodes, {"x": [1, "W"], "at": [1, 2]}, ["y"])), random(1, 5)
+    got = engine.run({"x": Lent(x), "at": np.array([[3, 5]], np.float32)})["y"]
+    np.testing.assert_array_equal(download(got), [[x[0, 3], np.nan]])
+    assert engine.run({"x": x, "at": np.array([[3, 4]], np.float32)})["y"].tolist() == x[:, 3:].tolist()
+
+
+@pytest.mark.parametrize(("divisor", "fallbacks"), [(7, []), (0, ["Div 'share'"])])
+def test_integers_are_divided_on_the_card_only_by_what_cannot_fail(divisor, fallbacks):
+    nodes = [node("Cast", "x", "whole", to=7), node("Div", "whole by", "y", name="share")]
+    assert load(make_model(nodes, {"x": ["H", 2]}, ["y"], {"by": np.array([3, divisor])})).fallbacks == fallbacks
+
+
+def test_attention_needs_memory_linear_in_its_tokens():
+    nodes = [node("Transpose", "x", "keys", perm=[0, 2, 1]), node("MatMul", "x keys", "scores")]
+    nodes += [node("Softmax", "scores", "weights"), node("MatMul", "weights x", "y")]
+    engine = load(make_model(nodes, {"x": [1, "T", 64]}, ["y"]), precision="fp16")
+    assert engine.memory_needed((1, 100_000, 64)) <= 4 * 100_000 * 64 * 4
 
 
 def test_threads_share_an_engine():

@@ -1,7 +1,6 @@
 """Fusions that depend on how a file is read, or whose point is the memory that they save."""
 
 import numpy as np
-import pytest
 
 import anysize
 from tests.support.matching import OnnxRuntime, assert_matches, mismatch
@@ -24,8 +23,6 @@ def test_attention_needs_memory_in_proportion_to_its_tokens():
     ]
     model = make_model(nodes, {"x": [2, "tokens", 16]}, ["y"])
     engine = anysize.load(model.SerializeToString(), threads=1)
-    if engine.device != "cpu":
-        pytest.skip("only the CPU fuses attention")
     assert engine.memory_needed((2, 100_000, 16)) < 3 * 2 * 100_000 * 16 * 4
     x = random(2, 1000, 16)
     assert_matches(engine.run(x), OnnxRuntime(model).run(x))

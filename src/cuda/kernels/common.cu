@@ -1,5 +1,13 @@
 // The kernels that every card runs.
+#include "cuda/kernels/depthwise.cuh"
+#include "cuda/kernels/exact.cuh"
+#include "cuda/kernels/fitting.cuh"
+#include "cuda/kernels/grid_sample.cuh"
+#include "cuda/kernels/indexing.cuh"
 #include "cuda/kernels/pictures.cuh"
 #include "cuda/kernels/pointwise.cuh"
+#include "cuda/kernels/ranking.cuh"
 #include "cuda/kernels/reductions.cuh"
+#include "cuda/kernels/resize.cuh"
+#include "cuda/kernels/simt_attention.cuh"
 #include "cuda/kernels/simt_gemm.cuh"

@@ -17,6 +17,9 @@
 
 namespace anysize::cuda {
 
+constexpr int warp_threads = 32;
+constexpr uint32_t whole_warp = 0xffffffff;
+
 struct Pack {
   float at[pack_length];
 };
@@ -67,6 +70,13 @@ ANYSIZE_INLINE void store(const Pointer& to, int64_t offset, float value) {
   }
 }
 
+/// Calls `use` with a pointer of the floats' own type, so that a loop in it need not ask for each element.
+template <class Use>
+ANYSIZE_INLINE auto with_floats(const Pointer& floats, Use use) {
+  if (floats.type == Element::f16) return use(static_cast<const __half*>(floats.data));
+  return use(static_cast<const float*>(floats.data));
+}
+
 ANYSIZE_INLINE Pack load_aligned(const float* from) {
   const float4 low = reinterpret_cast<const float4*>(from)[0];
   const float4 high = reinterpret_cast<const float4*>(from)[1];
@@ -83,17 +93,64 @@ union HalfPack {
   __half2_raw pairs[pack_length / 2];
 };
 
+/// A pack as it lies in aligned memory. Loading it apart from its use lets several loads be under way at once.
+template <class T>
+struct Stored;
+
+template <>
+struct Stored<float> {
+  static ANYSIZE_INLINE Stored at(const float* from) { return {load_aligned(from)}; }
+  ANYSIZE_INLINE Pack widened() const { return pack; }
+
+  Pack pack;
+};
+
+template <>
+struct Stored<__half> {
+  static ANYSIZE_INLINE Stored at(const __half* from) { return {*reinterpret_cast<const uint4*>(from)}; }
+  ANYSIZE_INLINE Pack widened() const {
+    const HalfPack loaded = {bits};
+    return make_pack([&](int i) {
+      const __half2 pair = loaded.pairs[i / 2];
+      return i % 2 == 0 ? __low2float(pair) : __high2float(pair);
+    });
+  }
+
+  uint4 bits;
+};
+
+ANYSIZE_INLINE void store_aligned(__half* to, const Pack& pack) {
+  HalfPack narrow;
+  unrolled<pack_length / 2>([&](int i) { narrow.pairs[i] = __floats2half2_rn(pack.at[2 * i], pack.at[2 * i + 1]); });
+  *reinterpret_cast<uint4*>(to) = narrow.bits;
+}
+
+/// The first `bytes` of an aligned chunk, and zeros after them. With none, it reads nothing.
+template <class T>
+ANYSIZE_INLINE uint4 load_chunk(const T* from, int bytes) {
+  const uint4 chunk = bytes > 0 ? __ldg(reinterpret_cast<const uint4*>(from)) : uint4{};
+  const auto kept = [&](uint32_t word, int first) {
+    return bytes >= first + 4 ? word : sizeof(T) == 2 && bytes > first ? word & 0xffff : 0;
+  };
+  return {sizeof(T) == 2 ? kept(chunk.x, 0) : chunk.x, kept(chunk.y, 4), kept(chunk.z, 8), kept(chunk.w, 12)};
+}
+
+template <class T>
+ANYSIZE_INLINE uint4 load_chunk(const T* from, bool exists) {
+  return exists ? __ldg(reinterpret_cast<const uint4*>(from)) : uint4{};
+}
+
+/// Moves each to the place before it. A loop that is not unrolled can then take them from the front, in registers.
+template <class T, int Count>
+ANYSIZE_INLINE void shift_forward(T (&values)[Count]) {
+  unrolled<Count - 1>([&](int i) { values[i] = values[i + 1]; });
+}
+
 /// The first `count` elements, from 1 to a whole pack. The others are unspecified.
 ANYSIZE_INLINE Pack load(const Pointer& from, int64_t offset, int64_t stride, int count) {
   if (count == pack_length && stride == 1) {
     const __half* halves = static_cast<const __half*>(from.data) + offset;
-    if (from.type == Element::f16 && is_aligned(halves)) {
-      const HalfPack loaded = {*reinterpret_cast<const uint4*>(halves)};
-      return make_pack([&](int i) {
-        const __half2 pair = loaded.pairs[i / 2];
-        return i % 2 == 0 ? __low2float(pair) : __high2float(pair);
-      });
-    }
+    if (from.type == Element::f16 && is_aligned(halves)) return Stored<__half>::at(halves).widened();
     const float* floats = static_cast<const float*>(from.data) + offset;
     if (from.type == Element::f32 && is_aligned(floats)) return load_aligned(floats);
   }
@@ -108,13 +165,7 @@ ANYSIZE_INLINE Pack load(const Pointer& from, int64_t offset, int64_t stride, in
 ANYSIZE_INLINE void store(const Pointer& to, int64_t offset, int64_t stride, int count, const Pack& pack) {
   if (count == pack_length && stride == 1) {
     __half* halves = static_cast<__half*>(to.data) + offset;
-    if (to.type == Element::f16 && is_aligned(halves)) {
-      HalfPack narrow;
-      unrolled<pack_length / 2>(
-          [&](int i) { narrow.pairs[i] = __floats2half2_rn(pack.at[2 * i], pack.at[2 * i + 1]); });
-      *reinterpret_cast<uint4*>(halves) = narrow.bits;
-      return;
-    }
+    if (to.type == Element::f16 && is_aligned(halves)) return store_aligned(halves, pack);
     float* floats = static_cast<float*>(to.data) + offset;
     if (to.type == Element::f32 && is_aligned(floats)) return store_aligned(floats, pack);
   }
@@ -148,5 +199,8 @@ ANYSIZE_INLINE void store(const Picture& picture, const Piece& piece, const Pack
 ANYSIZE_INLINE bool is_inside(const Picture& picture, int y, int x) {
   return static_cast<uint32_t>(y) < picture.height && static_cast<uint32_t>(x) < picture.width;
 }
+
+/// Hopper's matrix instructions read shared memory in patterns that repeat at this alignment.
+extern __shared__ __align__(1024) unsigned char shared_memory[];
 
 }  // namespace anysize::cuda

@@ -1,4 +1,4 @@
-// Work on pictures that memory bounds: thin convolutions, pools and Resize. A thread makes one piece of one pixel.
+// Work on pictures that memory bounds: thin convolutions and pools. A thread makes one piece of one pixel.
 #pragma once
 
 #include "cuda/kernels/functions.cuh"
@@ -35,13 +35,46 @@ ANYSIZE_INLINE void for_each_tap(const WindowArguments& arguments, Piece piece, 
   }
 }
 
-ANYSIZE_KERNEL(block_threads, 4) depthwise(ANYSIZE_ARGUMENTS WindowArguments arguments) {
+/// Calls `visit(tap, values)` for the same taps. Aligned packs are asked for several at a time.
+template <class Visit>
+ANYSIZE_INLINE void read_window(const WindowArguments& arguments, const Piece& piece, Visit visit) {
+  constexpr int taps_at_once = 3;
+  const Picture& input = arguments.input;
+  if (!arguments.has_aligned_packs)
+    return for_each_tap(arguments, piece, [&](int tap, const Piece& source) { visit(tap, load(input, source)); });
+  const Taps& across = arguments.x;
+  const int top = piece.y * arguments.y.stride - arguments.y.before;
+  const int left = piece.x * across.stride - across.before;
+  const int64_t tap_stride = across.dilation * input.pixel_stride;
+  with_floats(input.start, [&]<class T>(const T* start) {
+#pragma unroll 1
+    for (int row = 0; row < arguments.y.count; ++row) {
+      const int y = top + row * arguments.y.dilation;
+      if (static_cast<uint32_t>(y) >= input.height) continue;
+      const T* pixels = start + offset_of(input, {piece.image, y, left}) + piece.channel;
+#pragma unroll 1
+      for (int column = 0; column < across.count; column += taps_at_once, pixels += taps_at_once * tap_stride) {
+        bool exists[taps_at_once];
+        Stored<T> stored[taps_at_once];
+        unrolled<taps_at_once>([&](int i) {
+          const uint32_t tap = column + i;
+          exists[i] = tap < across.count && left + tap * across.dilation < input.width;
+          if (exists[i]) stored[i] = Stored<T>::at(pixels + i * tap_stride);
+        });
+        unrolled<taps_at_once>([&](int i) {
+          if (exists[i]) visit(row * across.count + column + i, stored[i].widened());
+        });
+      }
+    }
+  });
+}
+
+ANYSIZE_KERNEL(block_threads, 2) depthwise(ANYSIZE_ARGUMENTS WindowArguments arguments) {
   if (item_of_thread() >= arguments.pixels.items) return;
   const Piece piece = with_channels(locate(arguments.pixels, item_of_thread()), arguments.output.channels);
   const int64_t tap_stride = arguments.pixels.pieces.value * pack_length;
   Pack sums = pack_of(0);
-  for_each_tap(arguments, piece, [&](int tap, const Piece& source) {
-    const Pack values = load(arguments.input, source);
+  read_window(arguments, piece, [&](int tap, const Pack& values) {
     const Pack weights = load_aligned(arguments.weights + tap * tap_stride + piece.channel);
     unrolled<pack_length>([&](int i) { sums.at[i] = fmaf(values.at[i], weights.at[i], sums.at[i]); });
   });
@@ -49,7 +82,7 @@ ANYSIZE_KERNEL(block_threads, 4) depthwise(ANYSIZE_ARGUMENTS WindowArguments arg
 }
 
 /// For few inputs in each group, as in a first layer. It reads them one by one, in any layout.
-ANYSIZE_KERNEL(block_threads) direct(ANYSIZE_ARGUMENTS WindowArguments arguments) {
+ANYSIZE_KERNEL(block_threads, 3) direct(ANYSIZE_ARGUMENTS WindowArguments arguments) {
   if (item_of_thread() >= arguments.pixels.items) return;
   Piece piece = locate(arguments.pixels, item_of_thread());
   const float* weights = arguments.weights + piece.channel * pack_length;
@@ -82,8 +115,7 @@ ANYSIZE_KERNEL(block_threads, 4) pool(ANYSIZE_ARGUMENTS WindowArguments argument
   const Piece piece = with_channels(locate(arguments.pixels, item_of_thread()), arguments.output.channels);
   Pack result = pack_of(arguments.averages ? 0 : -INFINITY);
   int count = 0;
-  for_each_tap(arguments, piece, [&](int, const Piece& source) {
-    const Pack values = load(arguments.input, source);
+  read_window(arguments, piece, [&](int, const Pack& values) {
     result = arguments.averages ? apply(Math::add, result, values) : apply(Math::max, result, values);
     ++count;
   });
@@ -100,29 +132,6 @@ ANYSIZE_INLINE Piece locate_in_plane(const Pixels& pixels, uint32_t item) {
   const int y = split_off(item, pixels.height);
   const int channel = split_off(item, pixels.pieces);
   return {static_cast<int>(item), y, x, channel, 1};
-}
-
-/// Calls `visit(index, weight)` for each tap of one output position.
-template <class Visit>
-ANYSIZE_INLINE void for_each_sample(const Samples& samples, int position, Visit visit) {
-  const int64_t first = int64_t{position} * samples.count;
-#pragma unroll 1
-  for (int tap = 0; tap < samples.count; ++tap) visit(samples.indices[first + tap], samples.weights[first + tap]);
-}
-
-ANYSIZE_KERNEL(block_threads) resize(ANYSIZE_ARGUMENTS ResizeArguments arguments) {
-  if (item_of_thread() >= arguments.pixels.items) return;
-  const Piece piece = arguments.is_planar
-                          ? locate_in_plane(arguments.pixels, item_of_thread())
-                          : with_channels(locate(arguments.pixels, item_of_thread()), arguments.output.channels);
-  Pack sums = pack_of(0);
-  for_each_sample(arguments.rows, piece.y, [&](int y, float row_weight) {
-    for_each_sample(arguments.columns, piece.x, [&](int x, float column_weight) {
-      add_scaled(sums, load(arguments.input, {piece.image, y, x, piece.channel, piece.count}),
-                 row_weight * column_weight);
-    });
-  });
-  store(arguments.output, piece, sums);
 }
 
 }  // namespace anysize::cuda

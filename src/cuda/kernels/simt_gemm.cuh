@@ -19,35 +19,22 @@ ANYSIZE_INLINE void multiply_plainly(const GemmArguments& arguments) {
   const int column = threadIdx.x % threads_across;
 
   const Share share(arguments, tile.rows, tile.columns);
-  const Fetcher gather(arguments, share);
-  float4 fetched[Fetcher::passes];
-  const auto fetch = [&](int pass, const float* from, int bytes) {
-    const float4 chunk = bytes > 0 ? *reinterpret_cast<const float4*>(from) : float4{};
-    fetched[pass] = {chunk.x, bytes > 4 ? chunk.y : 0, bytes > 8 ? chunk.z : 0, bytes > 12 ? chunk.w : 0};
+  const auto place = [&](int pass) -> uint4& {
+    return reinterpret_cast<uint4&>(
+        lines[Fetcher::first_line() + pass * Fetcher::lines_per_pass][Fetcher::own_chunk()]);
   };
-
   float sums[own_rows][own_columns] = {};
-  gather.step(0, fetch);
-  for (int step = 0; step < share.steps; ++step) {
-    unrolled<Fetcher::passes>([&](int pass) {
-      lines[Fetcher::first_line() + pass * Fetcher::lines_per_pass][Fetcher::own_chunk()] = fetched[pass];
-    });
-    __syncthreads();
-    if (step + 1 < share.steps) gather.step(step + 1, fetch);
+  for_each_step_through_registers<float, tile>(arguments, share, place, [&] {
 #pragma unroll 2
     for (int chunk = 0; chunk < step_chunks; ++chunk) {
       float4 weights[own_columns];
       unrolled<own_columns>([&](int j) { weights[j] = lines[tile.rows + column + j * threads_across][chunk]; });
       unrolled<own_rows>([&](int i) {
         const float4 a = lines[row + i * threads_down][chunk];
-        unrolled<own_columns>([&](int j) {
-          const float4 b = weights[j];
-          sums[i][j] = fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sums[i][j]))));
-        });
+        unrolled<own_columns>([&](int j) { add_products(sums[i][j], a, weights[j]); });
       });
     }
-    __syncthreads();
-  }
+  });
 
   const auto shared_sums = reinterpret_cast<float(*)[tile.columns + sums_padding]>(shared_memory);
   unrolled<own_rows>([&](int i) {
@@ -55,14 +42,14 @@ ANYSIZE_INLINE void multiply_plainly(const GemmArguments& arguments) {
         [&](int j) { shared_sums[row + i * threads_down][column + j * threads_across] = sums[i][j]; });
   });
   __syncthreads();
-  write_tile<tile>(arguments, share, shared_sums[0]);
+  write_slab<float, tile>(arguments, share, shared_sums[0]);
 }
 
-ANYSIZE_KERNEL(plain_128x64.threads) fp32_128x64(ANYSIZE_ARGUMENTS GemmArguments arguments) {
+ANYSIZE_KERNEL(plain_128x64.threads, plain_128x64.blocks) fp32_128x64(ANYSIZE_ARGUMENTS GemmArguments arguments) {
   multiply_plainly<plain_128x64>(arguments);
 }
 
-ANYSIZE_KERNEL(plain_64x32.threads) fp32_64x32(ANYSIZE_ARGUMENTS GemmArguments arguments) {
+ANYSIZE_KERNEL(plain_64x32.threads, plain_64x32.blocks) fp32_64x32(ANYSIZE_ARGUMENTS GemmArguments arguments) {
   multiply_plainly<plain_64x32>(arguments);
 }
 
@@ -76,7 +63,9 @@ ANYSIZE_KERNEL(block_threads) finish_gemm(ANYSIZE_ARGUMENTS GemmArguments argume
     const int64_t line = int64_t{batch * arguments.splits.value + split} * arguments.rows + row;
     add_scaled(sums, load_aligned(arguments.partial_sums + line * arguments.pieces.value * pack_length + column), 1);
   }
-  write_piece(arguments, batch, row, column, sums);
+  const Piece piece = in_row(arguments, piece_of_columns(arguments, batch, column), row);
+  store(arguments.output, piece, finish(arguments.epilogue, piece, sums),
+        batch_offset(arguments, batch, arguments.output_batch_strides));
 }
 
 }  // namespace anysize::cuda

@@ -1,4 +1,4 @@
-// Loads, stores and asynchronous copies.
+// Loads, stores, atomics, shuffles and asynchronous copies.
 #include "warp.h"
 
 namespace emulator {
@@ -46,11 +46,44 @@ void store(Warp& warp, const Instruction& instruction, Mask mask) {
   });
 }
 
+/// From the last lane, since a kernel may count on no order.
+template <bool Adds>
+void update_atomically(Warp& warp, const Instruction& instruction, Mask mask) {
+  for (int lane = lanes - 1; lane >= 0; --lane) {
+    if ((mask >> lane & 1) == 0) continue;
+    std::byte* word = warp.find(instruction.space, address_in(warp, instruction, 1, lane), 4, lane);
+    int old = 0;
+    std::memcpy(&old, word, sizeof old);
+    const auto given = warp.read<int>(instruction.operands[2], lane);
+    const uint32_t updated = Adds ? static_cast<uint32_t>(old) + given : std::max(old, given);
+    std::memcpy(word, &updated, sizeof updated);
+    warp.write(instruction.operands[0], lane, old);
+  }
+}
+
+/// Its operands are the result, perhaps a predicate, the value, the lane or its distance, the segment and the members.
+template <bool IsButterfly>
+void shuffle(Warp& warp, const Instruction& instruction, Mask /*mask*/) {
+  const int* given = &instruction.operands.back() - 3;
+  const auto values = warp.registers[given[0]];
+  for (int lane = 0; lane < lanes; ++lane) {
+    if (warp.read<Mask>(given[3], lane) != all_lanes) throw Fault("a shuffle is not of the whole warp");
+    const int other = warp.read<int>(given[1], lane) & 31;
+    const int segment = warp.read<int>(given[2], lane) >> 8 & 31;
+    const int last = (lane & segment) | (warp.read<int>(given[2], lane) & 31 & ~segment);
+    const int source = IsButterfly ? lane ^ other : (lane & segment) | (other & ~segment);
+    warp.write(instruction.operands[0], lane, values[source <= last ? source : lane]);
+    if (instruction.operands.size() == 6) warp.write(instruction.operands[1], lane, source <= last);
+  }
+}
+
 void start_copy(Warp& warp, const Instruction& instruction, Mask mask) {
   for_each_lane(mask, [&](int lane) {
     Warp::Copy copy = {warp.find(Space::shared, address_in(warp, instruction, 0, lane), 16, lane), {}};
     const uint64_t from = address_in(warp, instruction, 1, lane, 1);
-    const auto bytes = warp.read<uint32_t>(instruction.operands.back(), lane);
+    const auto last = warp.read<uint32_t>(instruction.operands.back(), lane);
+    // A predicate says whether to ignore the source.
+    const uint32_t bytes = instruction.ends_in_a_predicate ? 16 * (~last & 1) : last;
     if (bytes > 16 || from % 16 != 0) throw Fault("an asynchronous copy is too long, or not aligned");
     if (bytes > 0) std::memcpy(copy.bytes.data(), warp.block->global.find(from, bytes), bytes);
     std::fill_n(copy.to, 16, unwritten);
@@ -94,6 +127,11 @@ bool decode_access(Instruction& instruction) {
     instruction.execute =
         type == "u8" || type == "b8" ? make(std::uint8_t()) : with_integer(type == "f32" ? "b32" : type, make);
   }
+  if (name == "atom" && instruction.has("add") && type == "u32") instruction.execute = update_atomically<true>;
+  if (name == "atom" && instruction.has("max") && type == "s32") instruction.execute = update_atomically<false>;
+  if (name == "shfl" && instruction.has("bfly")) instruction.execute = shuffle<true>;
+  if (name == "shfl" && instruction.has("idx")) instruction.execute = shuffle<false>;
+  if (name == "shfl") instruction.flow = Flow::whole_warp;
   if (name == "cvta") instruction.execute = convert_address;
   if (name == "cp" && type == "global") instruction.execute = start_copy;
   if (name == "cp" && type.starts_with("wait")) instruction.execute = wait_for_copies;

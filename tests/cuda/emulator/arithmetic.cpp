@@ -43,6 +43,7 @@ Execute on_integers(const Instruction& instruction) {
   if (name == "setp") return instruction.parts.size() == 3 ? comparison<T>(instruction.parts[1]) : nullptr;
   if (name == "min") return lanewise<T, T>([](T a, T b) { return std::min(a, b); });
   if (name == "max") return lanewise<T, T>([](T a, T b) { return std::max(a, b); });
+  if (name == "abs") return lanewise<T>([](T a) { return a > 0 ? wide(a) : 0 - wide(a); });
   if (name == "div") return lanewise<T, T>([](T a, T b) { return b == 0 ? 0 : a / b; });
   if (name == "rem") return lanewise<T, T>([](T a, T b) { return b == 0 ? 0 : a % b; });
   if (name == "shr")
@@ -73,6 +74,16 @@ Execute on_bits(const Instruction& instruction) {
   if (name == "or") return lanewise<Bits, Bits>(std::bit_or());
   if (name == "xor") return lanewise<Bits, Bits>(std::bit_xor());
   if (name == "not") return lanewise<Bits>(std::bit_not());
+  if (name == "prmt") {
+    return lanewise<uint32_t, uint32_t, uint32_t>([](uint32_t low, uint32_t high, uint32_t choices) {
+      uint32_t result = 0;
+      for (int i = 0; i < 4; ++i, choices >>= 4) {
+        const uint32_t byte = (Bits{high} << 32 | low) >> 8 * (choices & 7) & 0xff;
+        result |= ((choices & 8) != 0 ? (byte >> 7) * 0xff : byte) << 8 * i;
+      }
+      return result;
+    });
+  }
   if (name == "bfi") {
     return lanewise<Bits, Bits, uint32_t, uint32_t>([](Bits field, Bits into, uint32_t at, uint32_t count) {
       const Bits place = ~(~Bits{0} << count) << at;
@@ -124,6 +135,15 @@ bool decode_arithmetic(Instruction& instruction) {
     using Bits = uint64_t;
     instruction.execute =
         lanewise<Bits, Bits, Bits>([](Bits a, Bits b, Bits holds) { return (holds & 1) != 0 ? a : b; });
+  } else if (instruction.text.starts_with("dp2a.lo.u32.u32")) {
+    instruction.execute = lanewise<uint32_t, uint32_t, uint32_t>([](uint32_t halves, uint32_t bytes, uint32_t sum) {
+      return sum + (halves & 0xffff) * (bytes & 0xff) + (halves >> 16) * (bytes >> 8 & 0xff);
+    });
+  } else if (instruction.text.starts_with("mul.f64")) {
+    instruction.execute = lanewise<double, double>(std::multiplies());
+  } else if (instruction.text.starts_with("fma.rn.f64")) {
+    instruction.execute =
+        lanewise<double, double, double>([](double a, double b, double c) { return std::fma(a, b, c); });
   } else if (instruction.type() == "f32") {
     instruction.execute = on_floats(instruction);
   } else if (!instruction.type().starts_with('f')) {

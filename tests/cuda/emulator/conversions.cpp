@@ -31,6 +31,8 @@ Execute move(const Instruction& instruction) {
   return instruction.type() == "b32" ? move_parts<Half>(instruction) : move_parts<uint32_t>(instruction);
 }
 
+int saturated(float x) { return std::isnan(x) ? 0 : static_cast<int>(std::clamp<double>(x, -0x1p31, 0x1p31 - 1)); }
+
 Execute from_float(const Instruction& instruction) {
   const auto is = [&](std::string_view form) { return instruction.text.starts_with(form); };
   if (is("cvt.rn.f16.f32")) return lanewise<float>([](float x) { return float16_from(x); });
@@ -45,9 +47,14 @@ Execute from_float(const Instruction& instruction) {
   if (is("cvt.rmi.f32.f32")) return lanewise<float>([](float x) { return std::floor(x); });
   if (is("cvt.rpi.f32.f32")) return lanewise<float>([](float x) { return std::ceil(x); });
   if (is("cvt.sat.f32.f32")) return lanewise<float>([](float x) { return x > 0 ? std::min(x, 1.0F) : 0; });
-  if (is("cvt.rzi.s32.f32")) {
-    return lanewise<float>(
-        [](float x) { return std::isnan(x) ? 0 : static_cast<int>(std::clamp<double>(x, -0x1p31, 0x1p31 - 1)); });
+  if (is("cvt.f64.f32")) return lanewise<float>([](float x) { return double{x}; });
+  if (is("cvt.rzi.s32.f32")) return lanewise<float>([](float x) { return saturated(x); });
+  if (is("cvt.rni.s32.f32")) return lanewise<float>([](float x) { return saturated(std::nearbyint(x)); });
+  if (is("cvt.rzi.s64.f32")) {
+    // At this width a NaN gives the lowest number.
+    return lanewise<float>([](float x) {
+      return x >= 0x1p63F ? INT64_MAX : x > -0x1p63F ? static_cast<int64_t>(x) : INT64_MIN;
+    });
   }
   return nullptr;
 }
@@ -57,6 +64,11 @@ Execute convert(const Instruction& instruction) {
   if (instruction.type() == "f32") return from_float(instruction);
   if (instruction.type() == "f16")
     return to == "f32" ? lanewise<Half>([](Half x) { return anysize::float16_to_float(x); }) : nullptr;
+  if (instruction.text.starts_with("cvt.rn.f32.f64"))
+    return lanewise<double>([](double x) { return static_cast<float>(x); });
+  if (to == "f64")
+    return with_integer(instruction.type(),
+                        []<class T>(T) { return lanewise<T>([](T x) { return static_cast<double>(x); }); });
   if (to.starts_with('f') ? to != "f32" : instruction.has("sat")) return nullptr;
   return with_integer(instruction.type(), [&]<class T>(T) {
     return to == "f32" ? lanewise<T>([](T x) { return static_cast<float>(x); }) : lanewise<T>([](T x) { return x; });

@@ -66,8 +66,7 @@ namespace {
 
 struct State {
   std::mutex mutex;
-  /// An H100; then cards so small that small problems take the large tiles; then one without tensor cores, room or
-  /// memory pools.
+  /// An H100; then cards so small that small problems take the large tiles; then a T4 without room or memory pools.
   std::array<CUctx_st, 4> cards = {
       {{90, 132, 227, 4UL << 30}, {90, 1, 227, 4UL << 30}, {86, 2, 99, 4UL << 30}, {75, 4, 64, 64 << 20}}};
   GlobalMemory memory;
@@ -199,7 +198,12 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     uint64_t length = 0;
     std::memcpy(&length, static_cast<const char*>(image) + 8, sizeof length);
     const std::string_view content(static_cast<const char*>(image), length);
-    auto loaded = std::make_unique<CUmod_st>(CUmod_st{parse(&content.at(content.rfind("\n.version ")))});
+    const auto keep = [](const std::vector<std::byte>& bytes) {
+      const uint64_t address = state.memory.allocate(bytes.size());
+      std::copy(bytes.begin(), bytes.end(), state.memory.find(address, bytes.size()));
+      return address;
+    };
+    auto loaded = std::make_unique<CUmod_st>(CUmod_st{parse(&content.at(content.rfind("\n.version ")), keep)});
     const int needed = std::stoi(loaded->target.substr(3));
     const int capability = contexts.back()->capability;
     require(loaded->target.ends_with('a') ? capability == needed : capability >= needed, CUDA_ERROR_NO_BINARY_FOR_GPU);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cctype>
+#include <set>
 
 #include "program.h"
 
@@ -37,12 +38,13 @@ class Parser {
  public:
   explicit Parser(std::string_view ptx) : tokens_(tokenize(ptx)) {}
 
-  Program read() {
+  Program read(const KeepTable& keep) {
     Program program;
     while (next_ < tokens_.size()) {
       const std::string_view word = take();
       if (word == ".target") program.target = take();
       if (word == ".shared") outer_shared_.push_back(read_variable());
+      if (word == ".global") read_table(keep);
       if (word == ".func") throw Fault("a function is not inlined");
       if (word == ".entry") read_kernel(program.kernels[std::string(peek())]);
     }
@@ -64,15 +66,26 @@ class Parser {
     while (take() != token) continue;
   }
 
-  /// .align 8 .b8 name[16]
+  /// .align 8 .b8 name[16], or .align 4 .u32 name
   Variable read_variable() {
     Variable variable;
     if (take_if(".align")) variable.alignment = number_in(take());
-    if (take() != ".b8") throw Fault("a variable is not an array of bytes");
+    const std::string_view type = take();
     variable.name = take();
+    if (type != ".b8" && peek() == "[") throw Fault("an array is not of bytes");
+    if (type != ".b8") return {variable.name, variable.alignment, number_in(type.substr(2)) / 8};
     if (take_if("[") && peek() != "]") variable.bytes = number_in(take());
     skip_past("]");
     return variable;
+  }
+
+  /// The library's sine has one. Other global variables are never used.
+  void read_table(const KeepTable& keep) {
+    const std::string_view name = read_variable().name;
+    if (!take_if("=")) return;
+    std::vector<std::byte> bytes;
+    while (take() != "}") bytes.push_back(static_cast<std::byte>(number_in(take())));
+    tables_[name] = keep(bytes);
   }
 
   void place(const Variable& variable, std::size_t& used) {
@@ -89,6 +102,7 @@ class Parser {
 
   int slot_of(std::string_view word) {
     if (std::isdigit(static_cast<unsigned char>(word[0])) != 0 || word[0] == '-') return constant(number_in(word));
+    if (tables_.contains(word)) return constant(tables_[word]);
     const auto outer = std::find_if(outer_shared_.begin(), outer_shared_.end(), [&](auto v) { return v.name == word; });
     if (!slots_.contains(word) && outer != outer_shared_.end()) place(*outer, kernel_->shared_bytes);
     if (!slots_.contains(word) && word.find('.') != std::string_view::npos)
@@ -119,6 +133,7 @@ class Parser {
       } else if (word.starts_with('.') || word == ";") {
         if (take_if(".shared")) place(read_variable(), kernel.shared_bytes);
         if (take_if(".local")) place(read_variable(), kernel.local_bytes);
+        if (take_if(".reg") && take_if(".pred")) predicates_.insert(peek());
         skip_past(";");
       } else if (kernel.instructions.emplace_back(read_instruction()).flow == Flow::branch) {
         branches.emplace_back(kernel.instructions.size() - 1, tokens_[next_ - 2]);
@@ -146,9 +161,11 @@ class Parser {
       if (token == "}") is_first = false;
       if (token == "[") instruction.offsets.push_back(0);
       if (token == "+") instruction.offsets.back() = static_cast<int64_t>(number_in(take()));
-      if (token == "!" || token == "|") throw Fault("an operand of " + instruction.name() + " has an unknown form");
+      if (token == "!" || (token == "|" && instruction.name() != "shfl"))
+        throw Fault("an operand of " + instruction.name() + " has an unknown form");
       if (is_word_letter(token[0])) instruction.operands.push_back(slot_of(token));
     }
+    instruction.ends_in_a_predicate = predicates_.contains(tokens_[next_ - 2]);
     for (std::size_t i = first; i < next_; ++i) (instruction.text += tokens_[i]) += ' ';
     decode(instruction);
     return instruction;
@@ -167,6 +184,9 @@ class Parser {
   std::vector<std::string_view> tokens_;
   std::size_t next_ = 0;
   std::vector<Variable> outer_shared_;
+  std::map<std::string_view, uint64_t> tables_;
+  /// Those that inline assembly declares by name.
+  std::set<std::string_view> predicates_;
   Kernel* kernel_ = nullptr;
   std::map<std::string_view, int> slots_;
 };
@@ -177,6 +197,6 @@ bool Instruction::has(std::string_view part) const {
   return std::find(parts.begin(), parts.end(), part) != parts.end();
 }
 
-Program parse(std::string_view ptx) { return Parser(ptx).read(); }
+Program parse(std::string_view ptx, const KeepTable& keep) { return Parser(ptx).read(keep); }
 
 }  // namespace emulator

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -38,6 +39,7 @@ struct Instruction {
   std::vector<int64_t> offsets;
   /// How many slots the first operand has.
   int first_width = 1;
+  bool ends_in_a_predicate = false;
   int guard = -1;
   bool is_guard_negated = false;
 
@@ -76,7 +78,9 @@ struct Program {
   std::map<std::string, Kernel, std::less<>> kernels;
 };
 
-Program parse(std::string_view ptx);
+/// `keep` puts a table of constants in global memory, and returns its address.
+using KeepTable = std::function<uint64_t(const std::vector<std::byte>& bytes)>;
+Program parse(std::string_view ptx, const KeepTable& keep);
 
 // Each sets `execute`, or returns false for an instruction that is not of its kind.
 bool decode_arithmetic(Instruction& instruction);

@@ -38,26 +38,35 @@ void multiply(Warp& warp, const Line* rows, const Line* columns, const int* from
   }
 }
 
-template <bool IsHalf>
+/// A lane has `Words` registers of the columns, and twice as many of the rows.
+template <bool IsHalf, int Words>
 void multiply_in_warp(Warp& warp, const Instruction& instruction, Mask /*mask*/) {
   const int* slots = instruction.operands.data();
-  std::array<Line, 16> rows;
-  std::array<Line, 8> columns;
+  std::array<Line, 16> rows = {};
+  std::array<Line, 8> columns = {};
   for (int lane = 0; lane < lanes; ++lane) {
-    for (int i = 0; i < 4; ++i)
+    for (int i = 0; i < 2 * Words; ++i)
       set_word(rows[lane / 4 + 8 * (i % 2)], lane % 4 + 4 * (i / 2), warp.read<uint32_t>(slots[4 + i], lane), IsHalf);
-    for (int i = 0; i < 2; ++i)
-      set_word(columns[lane / 4], lane % 4 + 4 * i, warp.read<uint32_t>(slots[8 + i], lane), IsHalf);
+    for (int i = 0; i < Words; ++i)
+      set_word(columns[lane / 4], lane % 4 + 4 * i, warp.read<uint32_t>(slots[4 + 2 * Words + i], lane), IsHalf);
   }
-  multiply(warp, rows.data(), columns.data(), slots + 10, slots);
+  multiply(warp, rows.data(), columns.data(), slots + 4 + 3 * Words, slots);
 }
 
+template <bool Transposes>
 void load_matrices(Warp& warp, const Instruction& instruction, Mask /*mask*/) {
   const auto addresses = warp.registers[instruction.operands.back()];
-  for (int line = 0; line < 8 * instruction.first_width; ++line) {
-    std::array<uint32_t, 4> words;
-    std::memcpy(words.data(), warp.find(Space::shared, addresses[line] + instruction.offsets[0], 16, 0), 16);
-    for (int i = 0; i < 4; ++i) warp.write(instruction.operands[line / 8], 4 * (line % 8) + i, words[i]);
+  for (int matrix = 0; matrix < instruction.first_width; ++matrix) {
+    std::array<std::array<std::uint16_t, 8>, 8> lines;
+    for (int line = 0; line < 8; ++line)
+      std::memcpy(&lines[line], warp.find(Space::shared, addresses[8 * matrix + line] + instruction.offsets[0], 16, 0),
+                  16);
+    for (int lane = 0; lane < lanes; ++lane) {
+      const auto element = [&](int i) -> uint32_t {
+        return Transposes ? lines[2 * (lane % 4) + i][lane / 4] : lines[lane / 4][2 * (lane % 4) + i];
+      };
+      warp.write(instruction.operands[matrix], lane, element(1) << 16 | element(0));
+    }
   }
 }
 
@@ -108,9 +117,11 @@ void wait_for_warp_group(Warp& warp, const Instruction& instruction, Mask /*mask
 
 bool decode_tensor_core(Instruction& instruction) {
   const auto is = [&](std::string_view start) { return instruction.text.starts_with(start); };
-  if (is("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")) instruction.execute = multiply_in_warp<true>;
-  if (is("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32")) instruction.execute = multiply_in_warp<false>;
-  if (is("ldmatrix") && instruction.has("m8n8") && !instruction.has("trans")) instruction.execute = load_matrices;
+  if (is("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")) instruction.execute = multiply_in_warp<true, 2>;
+  if (is("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32")) instruction.execute = multiply_in_warp<true, 1>;
+  if (is("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32")) instruction.execute = multiply_in_warp<false, 2>;
+  if (is("ldmatrix") && instruction.has("m8n8"))
+    instruction.execute = instruction.has("trans") ? load_matrices<true> : load_matrices<false>;
   if (is("wgmma.mma_async") && instruction.type() == "f16") instruction.execute = multiply_in_warp_group;
   if (is("wgmma.wait_group")) instruction.execute = wait_for_warp_group;
   if (is("wgmma.commit_group"))

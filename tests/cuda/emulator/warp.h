@@ -67,6 +67,8 @@ struct Warp {
   void write(int slot, int lane, T value) {
     if constexpr (std::is_same_v<T, float>) {
       registers[slot][lane] = std::bit_cast<uint32_t>(value);
+    } else if constexpr (std::is_same_v<T, double>) {
+      registers[slot][lane] = std::bit_cast<uint64_t>(value);
     } else {
       registers[slot][lane] = static_cast<uint64_t>(value);
     }
