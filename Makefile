@@ -71,7 +71,7 @@ test-heavy: heavy-packages provider-headers all .venv/has-test-full .venv/has-te
   .venv/has-oldest-onnxruntime
 	$(PYTEST) $(wildcard tests/packaging tests/integration tests/architectures tests/torch)
 
-test-cuda: cuda
+test-cuda: cuda .venv/has-test-full .venv/has-test-clients .venv/has-test-hub
 	"$(BIN)/python" tests/cuda/run build/gpu-report kernels models --emulated --precisions fp16 \
 	  --models mobilenet_v2 resnet50 lraspp skip_unet craft ppocrv4_det_dynamic
 
@@ -123,11 +123,13 @@ wheel: .venv/has-wheel provider-headers $(if $(HAS_GPU),kernels)
 wheel-abi3: .venv/has-wheel provider-headers .venv-abi3/has-build kernels
 	$(call build_wheel,.venv-abi3/bin/python,build-wheel-abi3,with-kernels)
 
-# The archive brings its own pytest, since the machine may have none.
+# The archive brings its own pytest, and the package that defines YOLO, since the machine may have neither.
 gpu-bundle: cuda wheel-abi3
 	"$(BIN)/python" scripts/requirements.py test | grep '^hypothesis\|^pytest' > build-wheel-abi3/testing.txt
 	.venv-abi3/bin/python -m pip download --quiet --only-binary :all: --python-version 3.12 \
 	  -r build-wheel-abi3/testing.txt --dest build-wheel-abi3/audited
+	.venv-abi3/bin/python -m pip download --quiet --only-binary :all: --no-deps --dest build-wheel-abi3/audited \
+	  $$("$(BIN)/python" scripts/requirements.py test-clients | grep ^ultralytics)
 	PATH="$(BIN):$$PATH" python scripts/gpu_bundle.py dist/anysize-gpu.tar.gz build-wheel-abi3/audited/*.whl
 
 clean:

@@ -25,7 +25,8 @@ from torch.utils.dlpack import from_dlpack
 
 import anysize
 from benchmarks import BUILD, ROOT
-from benchmarks.gpu_baseline import forms_of
+from benchmarks.gpu_baseline import as_deployed, forms_of
+from tests.cuda.driver import used_memory
 from tests.cuda.networks import CONVOLUTIONAL, EXPORTED, NETWORKS, path_of
 
 DEVICE = "cuda"
@@ -61,15 +62,20 @@ class Contest:
             forms, (low, high) = forms_of(zoo.load(name)), zoo.ZOO[name].sides
         else:
             today = importlib.import_module("today")
-            forms, (low, high, _) = {"unfused": today.load(name)}, today.TODAY[name].sides
+            forms, (low, high, _) = {"unfused": as_deployed(today.load(name))}, today.TODAY[name].sides
         self.forms = {form: self._on_the_card(network) for form, network in forms.items()}
 
         low, high = arguments.sides or (low, high)
-        lengths = [side for side in range(low, high + 1) if side % NETWORKS[name].multiple == 0]
+        step = NETWORKS[name].multiple
+        lengths = [side for side in range(low, high + 1) if side % step == 0]
+        while len(lengths) ** 2 <= arguments.sizes:
+            lengths.append(lengths[-1] + step)
         *sizes, largest = [(height, width) for height in lengths for width in lengths]
-        self.largest, *self.inputs = [
-            torch.rand(arguments.batch, 3, *size, device=DEVICE)
-            for size in [largest, *random.Random(0).sample(sizes, min(arguments.sizes, len(sizes)))]
+        # They share their memory, so that there may be a thousand.
+        self.largest = torch.rand(arguments.batch, 3, *largest, device=DEVICE)
+        self.inputs = [
+            self.largest.flatten()[: arguments.batch * 3 * height * width].view(arguments.batch, 3, height, width)
+            for height, width in random.Random(0).sample(sizes, arguments.sizes)
         ]
 
     def load(self, **switches: str) -> anysize.Engine:
@@ -109,7 +115,7 @@ class Contest:
 
 
 def against_graph(contest: Contest) -> Row:
-    """PyTorch at its best: a CUDA graph for each size, of the kernels that cuDNN's search found."""
+    """PyTorch at its best: a CUDA graph for each size, of the kernels that cuDNN's search found. In ms."""
     torch.backends.cudnn.benchmark = True
     engine = contest.load()
     new, repeated = contest.new_and_repeated(engine)
@@ -135,7 +141,7 @@ def against_graph(contest: Contest) -> Row:
 
 
 def against_eager(contest: Contest) -> Row:
-    """PyTorch as it meets new sizes: eager, with cuDNN's search off, since that would take a second for each."""
+    """PyTorch as it meets new sizes: eager, with cuDNN's search off, which takes a second for each. In ms."""
     new, singly = contest.new_and_repeated(contest.load(ANYSIZE_CUDA_GRAPHS="0"))
     network = contest.forms["unfused"]
     contest.theirs(network, contest.largest)()
@@ -148,9 +154,21 @@ def against_eager(contest: Contest) -> Row:
     }
 
 
+def against_memory(contest: Contest) -> Row:
+    """The most MiB in use on the card, by the driver's count, as the sizes go by."""
+    engine = contest.load()
+    used = [used_memory()]
+    for x in contest.inputs:
+        engine.run(x)
+        used.append(used_memory())
+    half = len(used) // 2
+    figures = {"after the largest": used[0], "first half": max(used[:half]), "second half": max(used[half:])}
+    return {title: f"{count / 2**20:.0f}" for title, count in figures.items()}
+
+
 def print_table(measure: Callable[[Contest], Row], arguments: argparse.Namespace) -> bool:
     """Returns whether every network could be timed."""
-    print(f"{measure.__doc__} {arguments.precision}, batch {arguments.batch}, {arguments.sizes} size(s), in ms.\n")
+    print(f"{measure.__doc__} {arguments.precision}, batch {arguments.batch}, {arguments.sizes} size(s).\n")
     rows = 0
     for name in arguments.names:
         try:
@@ -185,7 +203,7 @@ def print_steps(name: str, arguments: argparse.Namespace) -> bool:
 
 
 def main() -> None:
-    tables = {"graph": against_graph, "eager": against_eager}
+    tables = {"graph": against_graph, "eager": against_eager, "memory": against_memory}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("names", nargs="*", default=CONVOLUTIONAL, metavar="MODEL", help=", ".join(EXPORTED))
     # One in each process, since PyTorch keeps the first kernel that it picked for a shape, searched for or not.

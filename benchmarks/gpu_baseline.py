@@ -33,6 +33,18 @@ def forms_of(network: nn.Module) -> dict[str, nn.Module]:
     return {"unfused": folded, "fused": _fuse_relus(fx.symbolic_trace(copy.deepcopy(folded)))}
 
 
+def as_deployed(network: nn.Module) -> nn.Module:
+    """Of today.py. Ultralytics folds batch norms itself, and can keep a size's anchors, as a CUDA graph needs."""
+    fuse = getattr(network, "fuse", None)
+    if fuse is None:
+        return network
+    fuse(verbose=False)
+    for layer in network.modules():
+        if hasattr(layer, "dynamic"):
+            vars(layer).update(dynamic=False)
+    return network
+
+
 def _fuse_relus(network: fx.GraphModule) -> fx.GraphModule:
     def module_of(node: object) -> nn.Module | None:
         is_module = isinstance(node, fx.Node) and node.op == "call_module"

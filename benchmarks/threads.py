@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.worker import Size, Worker
-from tests.cuda.networks import CONVOLUTIONAL, path_of
+from tests.cuda.networks import CONVOLUTIONAL, EXPORTED, NETWORKS, path_of
 
 RUNTIMES = ["anysize", "onnxruntime"]
 
@@ -22,12 +22,12 @@ def milliseconds(runtime: str, model: Path, threads: int, side: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.threads", description=__doc__)
-    parser.add_argument("names", nargs="*", default=CONVOLUTIONAL, metavar="MODEL", help=", ".join(CONVOLUTIONAL))
+    parser.add_argument("names", nargs="*", default=CONVOLUTIONAL, metavar="MODEL", help=", ".join(EXPORTED))
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2, 4, 8, 16])
-    parser.add_argument("--side", type=int, default=320)
+    parser.add_argument("--side", type=int, default=320, help="rounded up where a model needs a multiple")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(CONVOLUTIONAL):
-        parser.error(f"'{unknown.pop()}' is not one of {', '.join(CONVOLUTIONAL)}")
+    if unknown := set(arguments.names) - set(EXPORTED):
+        parser.error(f"'{unknown.pop()}' is not one of {', '.join(EXPORTED)}")
     cores = len(os.sched_getaffinity(0))
     counts = [threads for threads in arguments.threads if threads <= cores]
 
@@ -36,9 +36,9 @@ def main() -> None:
     print("| model | threads | anysize, ms | speed-up | ONNX Runtime, ms | speed-up | anysize / ONNX Runtime |")
     print("| --- " * 7 + "|", flush=True)
     for name in arguments.names:
-        fewest = None
+        fewest, side = None, arguments.side + -arguments.side % NETWORKS[name].multiple
         for threads in counts:
-            ours, theirs = (milliseconds(each, path_of(name), threads, arguments.side) for each in RUNTIMES)
+            ours, theirs = (milliseconds(each, path_of(name), threads, side) for each in RUNTIMES)
             fewest = fewest or (ours, theirs)
             figures = [ours, fewest[0] / ours, theirs, fewest[1] / theirs, ours / theirs]
             print(f"| {name} | {threads} | {' | '.join(f'{figure:.2f}' for figure in figures)} |", flush=True)

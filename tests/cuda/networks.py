@@ -10,7 +10,6 @@ class Network:
     script: str | None  # under models/; None for a trained model under ANYSIZE_TEST_DATA
     needs: tuple[str, ...] = ("torch", "torchvision")
     multiple: int = 1  # of which its sides must be
-    may_fall_back: bool = False
 
     def missing_packages(self) -> list[str]:
         return [package for package in self.needs if importlib.util.find_spec(package) is None]
@@ -23,8 +22,9 @@ NETWORKS = {
     "skip_unet": Network("zoo.py"),
     "craft": Network("zoo.py"),
     "ppocrv4_det_dynamic": Network(None, needs=(), multiple=32),
-    "dinov2_s": Network("today.py", ("torch", "transformers"), multiple=14, may_fall_back=True),
-    "segformer_b0": Network("today.py", ("torch", "transformers"), multiple=32, may_fall_back=True),
+    "yolo11n": Network("today.py", ("torch", "ultralytics", "cv2"), multiple=32),
+    "dinov2_s": Network("today.py", ("torch", "transformers"), multiple=14),
+    "segformer_b0": Network("today.py", ("torch", "transformers"), multiple=32),
 }
 EXPORTED = [name for name, network in NETWORKS.items() if network.script]
 CONVOLUTIONAL = [name for name, network in NETWORKS.items() if network.script == "zoo.py"]

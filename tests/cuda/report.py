@@ -67,7 +67,7 @@ def set_environment(arguments: argparse.Namespace) -> None:
         os.environ[variable] = os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))
 
     os.environ.update(ANYSIZE_TEST_DEVICE="cuda", PYTHONUNBUFFERED="1", OMP_NUM_THREADS="1")
-    os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_OFFLINE="1")
+    os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_OFFLINE="1", YOLO_OFFLINE="1")
     prepend("PYTHONPATH", BUILD / "python", ROOT)
     if arguments.emulated:
         prepend("LD_LIBRARY_PATH", BUILD / "emulator")

@@ -19,14 +19,24 @@ BUILD = Path(__file__).parents[2] / "build"
 KERNEL_TESTS = BUILD / "tests/cpp/anysize_tests"
 CORES = len(os.sched_getaffinity(0))
 
-# The CPU's property tests, which ANYSIZE_TEST_DEVICE moves to the GPU.
-PROPERTIES = "Cpu*:Rearrangements*:RandomGraphs*"
+# The CPU's property tests, which ANYSIZE_TEST_DEVICE moves to the GPU, and the GPU's own.
+PROPERTIES = "Cpu*:Rearrangements*:RandomGraphs*:CudaKernel.*"
 TOO_SLOW_TO_EMULATE = "CpuChains.Give*:*InSlabs"
 OPERATOR_TESTS = ["control_flow", "half_precision", "size_arithmetic"]
-OPERATOR_TESTS_FOR_A_CARD = ["layers", "windows", "elementwise_operators", "movement_operators", "real_models"]
+OPERATOR_TESTS_FOR_A_CARD = [
+    "layers",
+    "windows",
+    "elementwise_operators",
+    "movement_operators",
+    "sampling",
+    "fusions",
+    "real_models",
+]
 # These reach the kernels that are not GEMMs. Only the first group's use shared memory.
-WITH_SHARED_MEMORY = "CpuNorms*:CpuSoftmax*:CpuReduce*:Rearrangements*"
-WITHOUT_SHARED_MEMORY = "CpuConv.FirstLayer:CpuConv.Depthwise:CpuPool.Max*:CpuResize*:CpuCast*:RandomGraphs*"
+WITH_SHARED_MEMORY = "CudaKernel.Attention*:CudaKernel.Softmax*:CudaKernel.TopK*:CpuNorms*:CpuReduce*:Rearrangements*"
+WITHOUT_SHARED_MEMORY = (
+    "CudaKernel.*:CpuConv.FirstLayer:CpuConv.Depthwise:CpuPool.Max*:CpuResize*:CpuCast*:CpuSoftmax*:RandomGraphs*"
+)
 
 
 class Unavailable(Exception):
@@ -79,7 +89,8 @@ def self_check(settings: Settings) -> list[Job]:
 
 def kernels(settings: Settings) -> list[Job]:
     files = OPERATOR_TESTS + ([] if settings.emulated else OPERATOR_TESTS_FOR_A_CARD)
-    python_tests = ["tests/cuda", "--ignore=tests/cuda/test_models.py", *(f"tests/python/test_{f}.py" for f in files)]
+    python_tests = ["tests/cuda", *(f"--ignore=tests/cuda/test_{file}.py" for file in ("models", "placement"))]
+    python_tests += [f"tests/python/test_{file}.py" for file in files]
     workers = ["-p", "xdist", "-n", min(CORES, 4), "--dist=worksteal", "--max-worker-restart=100"]
     jobs = [pytest("python", "-v", *workers, *python_tests)]
     if settings.emulated:
@@ -95,7 +106,9 @@ def models(settings: Settings) -> list[Job]:
     def tests_of(name: str) -> list[str]:
         return [f"tests/cuda/test_models.py::test_matches_the_cpu[{name}-{each}]" for each in settings.precisions]
 
-    return [pytest(name, "-qs", *tests_of(name)) for name in settings.networks]
+    jobs = [pytest(name, "-qs", *tests_of(name)) for name in settings.networks]
+    # It runs nothing, so a card's time is better spent.
+    return [pytest("placement", "-v", "tests/cuda/test_placement.py"), *jobs] if settings.emulated else jobs
 
 
 def sanitizer(settings: Settings) -> list[Job]:
@@ -106,15 +119,21 @@ def sanitizer(settings: Settings) -> list[Job]:
     with_shared = gemms | {test: test for test in matching_tests(WITH_SHARED_MEMORY)}
     without_shared = {test: test for test in matching_tests(WITHOUT_SHARED_MEMORY)}
 
-    def checked(tool: str, patterns: dict[str, str], *flags: str) -> list[Job]:
+    def prefix_of(tool: str, *flags: str) -> tuple[object, ...]:
         # We check each call of the driver ourselves, and expect some to fail.
         prefix = (program, f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no", "--print-limit=20", *flags)
         # The emulator checks every access by itself.
-        prefix = () if settings.emulated else prefix
+        return () if settings.emulated else prefix
+
+    def checked(tool: str, patterns: dict[str, str], *flags: str) -> list[Job]:
+        prefix = prefix_of(tool, *flags)
         return [gtest(f"{tool} {name}", pattern, prefix, ANYSIZE_CUDA_ARENA="0") for name, pattern in patterns.items()]
 
     jobs = checked("memcheck", with_shared | without_shared, "--padding=256")
-    return jobs if settings.emulated else jobs + checked("racecheck", with_shared) + checked("synccheck", gemms)
+    pictures = pytest("memcheck pictures", "-q", "tests/cuda/test_pictures.py", "-k", "hosts_bits")
+    command = [*prefix_of("memcheck", "--padding=256"), *pictures.command]
+    jobs.append(Job(pictures.name, command, pictures.environment | {"ANYSIZE_CUDA_ARENA": "0"}))
+    return jobs if settings.emulated else jobs + checked("racecheck", with_shared) + checked("synccheck", with_shared)
 
 
 def benchmark(settings: Settings) -> list[Job]:
@@ -131,11 +150,12 @@ def benchmark(settings: Settings) -> list[Job]:
 
     # The most wanted first, in case time runs out. cuDNN's search takes about a second for each model and size.
     return [
-        table("nothing", "fp16", 1, 1),
         table("graph", "fp16", 1, 2),
+        table("eager", "fp16", 1, 10),
+        table("memory", "fp16", 1, 1000),
+        table("nothing", "fp16", 1, 1),
         table("graph", "tf32", 1, 1),
         table("graph", "fp16", 16, 1),
-        table("eager", "fp16", 1, 10),
         table("graph", "tf32", 16, 1),
     ]
 
@@ -146,11 +166,13 @@ def sweep(settings: Settings) -> list[Job]:
 
 
 def cpu(settings: Settings) -> list[Job]:
-    names = [name for name in settings.networks if name in CONVOLUTIONAL]
+    names = [name for name in settings.networks if name in EXPORTED]
     if not names:
         raise Unavailable("no network could be exported")
-    small = ["--side", 64] if settings.emulated else []
-    return [Job("threads", [sys.executable, "-m", "benchmarks.threads", *small, *names])]
+    program = [sys.executable, "-m", "benchmarks.threads", *(["--side", 64] if settings.emulated else [])]
+    scaled = [name for name in names if name in CONVOLUTIONAL] or names
+    # The most wanted first, in case time runs out.
+    return [Job("all cores", [*program, *names, "--threads", min(CORES, 16)]), Job("threads", [*program, *scaled])]
 
 
 @dataclass(frozen=True)

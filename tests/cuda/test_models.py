@@ -52,4 +52,4 @@ def test_matches_the_cpu(name, precision):
         for _ in range(0 if is_emulated() else 3):
             assert all(np.array_equal(again, got[output]) for output, again in engine.run(x).items())
     assert np.all(np.array(errors) <= TOLERANCES[precision])
-    assert NETWORKS[name].may_fall_back or engine.fallbacks == []
+    assert engine.fallbacks == []
