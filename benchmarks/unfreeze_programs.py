@@ -22,7 +22,7 @@ from benchmarks import size_programs
 from benchmarks.size_programs import Exporter, Program
 from benchmarks.unfreeze_survey import Outcome, agree, outcome_if_wrong, with_axes_renamed
 
-SEEDS = {"development": range(400), "fresh": range(2_000_000, 2_000_300)}
+SEEDS = {"development": range(400), "fresh": range(3_000_000, 3_000_300)}
 TEST_SIZES = [(83, 118), (192, 128), (70, 57)]
 
 

@@ -1,4 +1,6 @@
-"""How often `unfreeze` is right on the exports of survey_models.py: `python unfreeze_survey.py FOLDER [NAME ...]`.
+"""How often `unfreeze` is right on the exports of survey_models.py.
+
+    python -m benchmarks.unfreeze_survey FOLDER [NAME ...]
 
 Right means that the repaired file, run by ONNX Runtime, matches PyTorch at both sizes that no export has. One that
 is not right either fails there, with an error, or is WRONG.

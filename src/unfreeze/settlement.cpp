@@ -13,6 +13,7 @@ namespace {
 // A square export needs two more to tell W from both max(H, W) and min(H, W). Nothing needs three.
 constexpr std::size_t most_exports_asked = 2;
 constexpr std::size_t lengths_near_each_aim = 5;
+constexpr int64_t usual_stride = 32;
 // They bound the time. The guesses of a large model repeat block by block.
 constexpr std::size_t most_rivalries_weighed = 400;
 
@@ -57,6 +58,21 @@ int oddness_of(int64_t length) {
   return count;
 }
 
+Dims sides_never_odd(const Walk& walk) {
+  const Problem& problem = walk.problem;
+  Dims sides;
+  for (const auto& [height, width] : walk.known_maps()) {
+    for (const Expr side : {height, width}) {
+      const auto is_odd_at = [side](const Shape& size) { return evaluate(side, size) % 2 != 0; };
+      const bool was_odd =
+          is_odd_at(problem.original.symbols) || std::ranges::any_of(problem.others, is_odd_at, &Export::symbols);
+      if (problem.is_freed(side) && !was_odd && !exact_quotient(side, 2) && std::ranges::count(sides, side) == 0)
+        sides.push_back(side);
+    }
+  }
+  return sides;
+}
+
 /// Larger than every export, so that a map that was one window shows its windows; tall ones and wide ones.
 std::vector<Shape> sizes_to_weigh(const Problem& problem, const std::function<bool(const Shape&)>& works) {
   std::map<AxisRole, SymbolGroup> groups;
@@ -86,6 +102,9 @@ std::vector<Shape> sizes_to_weigh(const Problem& problem, const std::function<bo
                              [&lengths](int64_t length) { return std::ranges::count(lengths, length) == 0; });
       }
     }
+    // One of these stays odd as a network halves it, whether that rounds up or down.
+    for (const int64_t offset : {1, -1})
+      lengths.push_back(ceil_div(base * 5 / 4, usual_stride) * usual_stride + offset);
     // Beyond height and width, one length for each axis keeps the sizes few.
     if (!is_height_or_width(role) && groups.size() > 1) lengths.resize(std::min<std::size_t>(lengths.size(), 1));
     for (const Shape& size : std::exchange(sizes, {})) {
@@ -98,7 +117,7 @@ std::vector<Shape> sizes_to_weigh(const Problem& problem, const std::function<bo
 }  // namespace
 
 Settlement find_settlement(const Walk& walk, const std::function<bool(const Shape&)>& works) {
-  Settlement settlement;
+  Settlement settlement{.sides_never_odd = sides_never_odd(walk)};
   std::vector<Rivalry> open = rivalries_of(walk);
   if (open.empty()) return settlement;
   const Problem& problem = walk.problem;
@@ -112,7 +131,9 @@ Settlement find_settlement(const Walk& walk, const std::function<bool(const Shap
     // Formulas that were too dear to list are told apart by odd sides, with the other one the longer.
     const bool is_turned = 8 * std::abs(tallness(size)) > side(AxisRole::width, size) &&
                            tallness(size) * tallness(problem.original.symbols) <= 0;
-    return std::tuple(settled, works(size), is_turned,
+    const auto made_odd =
+        std::ranges::count_if(settlement.sides_never_odd, [&](Expr length) { return evaluate(length, size) % 2 != 0; });
+    return std::tuple(settled, works(size), is_turned, made_odd,
                       oddness_of(side(AxisRole::height, size)) + oddness_of(side(AxisRole::width, size)));
   };
   while (!sizes.empty() && !open.empty() && settlement.exports.size() < most_exports_asked) {

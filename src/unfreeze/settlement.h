@@ -12,6 +12,8 @@ struct Settlement {
   std::vector<std::vector<Shape>> exports;
   /// By the decision's place in the walk: those of `exports` that tell its candidates apart.
   std::map<std::size_t, std::vector<std::size_t>> needs;
+  /// The sides of maps that can be odd, and are even in every export. A pad or a crop that evens them leaves no trace.
+  Dims sides_never_odd;
 };
 
 /// Among sizes that tell as much, one that the repair takes (`works`) is likelier to be one that the program takes.

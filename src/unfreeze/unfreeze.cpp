@@ -168,17 +168,6 @@ Verification verify_or_name_the_cause(const Walk& walk, const Graph& repaired) {
   }
 }
 
-/// Whether some side that was freed is even in every export.
-bool has_an_even_side(const Problem& problem) {
-  for (std::size_t symbol = 0; symbol < problem.roles.size(); ++symbol) {
-    const auto is_even = [symbol](const Export& file) { return file.symbols[symbol] % 2 == 0; };
-    if (problem.frozen[symbol] && is_height_or_width(problem.roles[symbol]) && is_even(problem.original) &&
-        std::ranges::all_of(problem.others, is_even))
-      return true;
-  }
-  return false;
-}
-
 class Repairer {
  public:
   Repairer(const ModelFile& file, const UnfreezeOptions& options) : options_(options) {
@@ -286,7 +275,7 @@ class Repairer {
     EditReport edits(stated_);
     edits.add_decisions(walk, verification.settlement);
     if (!problem.has_export_size()) edits.add_suspects(graph);
-    Unfrozen result{edits.edits(), report(problem, model, graph, edits, verification)};
+    Unfrozen result{edits.edits(), report(model, graph, edits, verification)};
     const auto shared = std::make_shared<const ModelProto>(std::move(model));
     result.bytes = [shared] {
       const std::string content = onnx::serialize(*shared);
@@ -296,17 +285,20 @@ class Repairer {
     return result;
   }
 
-  std::string report(const Problem& problem, const ModelProto& model, const Graph& graph, const EditReport& edits,
+  std::string report(const ModelProto& model, const Graph& graph, const EditReport& edits,
                      const Verification& verification) const {
     std::string text = describe_tensors("input", model.graph.inputs, graph, graph.inputs) +
                        describe_tensors("output", model.graph.outputs, graph, graph.outputs);
     for (const std::string& limit : verification.limits) text += fmt::format("sizes   {}\n", limit);
+    const Dims& even_sides = verification.settlement.sides_never_odd;
     if (!verification.limits.empty() && others_.empty()) {
       text += "note    if the program takes other sizes too, an export at one of those shows how\n";
-    } else if (verification.limits.empty() && has_an_even_side(problem)) {
-      text +=
-          "note    a pad or a crop that did nothing at even sides has left no trace; an export at odd sides would show "
-          "it\n";
+    } else if (verification.limits.empty() && !even_sides.empty()) {
+      text += fmt::format(
+          "note    a pad or a crop that did nothing while {} was even has left no trace; an export at which that is "
+          "odd "
+          "would show it\n",
+          to_string(even_sides[0]));
     }
     for (const std::string& warning : load_warnings_) text += fmt::format("note    {}\n", warning);
     if (loses_options_)

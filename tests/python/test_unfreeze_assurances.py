@@ -307,10 +307,20 @@ def test_guesses_are_grouped_and_the_likeliest_faults_come_first():
 
 def test_even_exports_are_said_to_hide_steps():
     def case(t, n, h, w):
-        return t.Relu("x")
+        return half(t)
 
-    assert "an export at odd sides" in str(anysize.unfreeze(export(case, 1, 64, 80)))
-    assert "an export at odd sides" not in str(anysize.unfreeze(export(case, 1, 64, 80), export(case, 1, 37, 21)))
+    first = export(case, 1, 64, 80)
+    assert "while H was even" in str(anysize.unfreeze(first))
+    assert "while ceil(W/2) was even" in str(anysize.unfreeze(first, export(case, 1, 37, 23)))
+    assert "was even" not in str(anysize.unfreeze(first, export(case, 1, 37, 21)))
+
+
+def test_the_export_that_is_asked_for_makes_every_map_odd():
+    def case(t, n, h, w):
+        return t.Mul(half(t, half(t, half(t))), np.float32(h * w - 1))
+
+    (guess,) = anysize.unfreeze(export(case, 1, 48, 64)).guesses
+    assert [side % 16 for side in guess.settled_by[0][0][2:]] == [1, 1]
 
 
 @pytest.mark.parametrize("size", [(48, 80), (64, 64), (75, 53)])
