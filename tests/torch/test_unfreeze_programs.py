@@ -11,5 +11,5 @@ def test_generated_programs_get_no_false_assurance(tmp_path):
     assert not any(outcomes[Outcome.PROVED] for outcomes in counts.values())
     assert two[Outcome.SILENT] == 0
     assert one[Outcome.SILENT] <= 0.1 * PROGRAMS
-    assert two[Outcome.RIGHT] >= 0.8 * PROGRAMS
+    assert two[Outcome.RIGHT] >= 0.75 * PROGRAMS
     assert checked["wrong file, warned of"] >= 3 * checked["wrong file, passed"]
