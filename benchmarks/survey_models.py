@@ -1,6 +1,6 @@
 """Exports public architectures at fixed sizes, as their users do, for unfreeze_survey.py.
 
-`python survey_models.py FOLDER [NAME ...]` writes, for each architecture, two exports that have been through onnxslim
+`python -m benchmarks.survey_models FOLDER [NAME ...]` writes, for each architecture, two exports after onnxslim
 (first.onnx and second.onnx) and PyTorch's own results at sizes that neither export has seen (expected.npz).
 """
 

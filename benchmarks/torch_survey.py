@@ -15,6 +15,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import fields, is_dataclass
 from functools import partial
 from pathlib import Path
@@ -29,16 +30,14 @@ import anysize.torch
 from benchmarks.torch_survey_models import MODELS, Model
 
 Run = Callable[[Tensor], Any]
+Record = dict[str, Any]
+MODEL_BY_NAME = {f"{library}/{name}": model for library, its in MODELS.items() for name, model in its.items()}
 SECONDS_ALLOWED = 300  # of processor time, for one model
 RIGHT, REFUSED, WRONG = "right", "refused", "silently wrong"
 
 
 class Retraced(Warning):
     """`torch.compile` made a new graph or a new engine for a new size."""
-
-
-class OutOfTime(BaseException):
-    """Not an Exception, which a back end might take for a reason to leave the work to PyTorch."""
 
 
 def through_export(module: nn.Module, example: Tensor, path: Path) -> Run:
@@ -136,66 +135,57 @@ def trial(model: Model, way: str) -> tuple[str, str]:
     return verdict
 
 
-def give_up(*_: object) -> None:
-    raise OutOfTime
-
-
-def recorded_trial(name: str, model: Model, way: str) -> dict[str, Any]:
+def recorded_trial(name: str, way: str) -> Record:
+    """In a process of its own, which the timer ends: an exporter may hang where no exception can reach it."""
     start = time.process_time()
-    signal.signal(signal.SIGPROF, give_up)
-    signal.setitimer(signal.ITIMER_PROF, SECONDS_ALLOWED, 1)
+    signal.setitimer(signal.ITIMER_PROF, SECONDS_ALLOWED)
     with warnings.catch_warnings(record=True) as caught, contextlib.redirect_stdout(io.StringIO()), torch.no_grad():
         warnings.simplefilter("always")
-        try:
-            verdict, why = trial(model, way)
-        except OutOfTime:
-            verdict, why = REFUSED, f"more than {SECONDS_ALLOWED} s"
-        finally:
-            signal.setitimer(signal.ITIMER_PROF, 0)
-    record = {
-        "model": name,
-        "way": way,
-        "verdict": verdict,
-        "why": why,
-        "seconds": round(time.process_time() - start, 1),
-    }
+        verdict, why = trial(MODEL_BY_NAME[name], way)
+    record: Record = {"verdict": verdict, "why": why, "seconds": round(time.process_time() - start, 1)}
     for key, category in ("fallbacks", anysize.torch.FallbackWarning), ("retraced", Retraced):
         record[key] = [str(warning.message)[:1000] for warning in caught if warning.category is category]
     return record
 
 
-def table(records: list[dict[str, Any]]) -> str:
+def table(records: list[Record]) -> str:
     lines = ["| Way | Models | Right at three other sizes | Refused | Silently wrong |", "| --- " * 5 + "|"]
     for way, (title, _) in WAYS.items():
         if counts := Counter(record["verdict"] for record in records if record["way"] == way):
             lines.append(f"| {title} | {counts.total()} | {counts[RIGHT]} | {counts[REFUSED]} | {counts[WRONG]} |")
     if compiled := [record for record in records if record["way"] == "compile"]:
-        left, retraced = (sum(bool(record[key]) for record in compiled) for key in ("fallbacks", "retraced"))
+        left, retraced = (sum(bool(record.get(key)) for record in compiled) for key in ("fallbacks", "retraced"))
         lines.append(f"\nUnder torch.compile, {left} leave operators to PyTorch, and {retraced} are traced again.")
     return "\n".join(lines)
 
 
 def main() -> None:
-    models = {f"{library}/{name}": model for library, its in MODELS.items() for name, model in its.items()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
-    parser.add_argument("--models", nargs="+", choices=models, default=list(models), metavar="LIBRARY/NAME")
+    parser.add_argument(
+        "--models", nargs="+", choices=MODEL_BY_NAME, default=list(MODEL_BY_NAME), metavar="LIBRARY/NAME"
+    )
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     gc.set_threshold(50_000)  # tracing makes millions of objects, and collecting would take a seventh of the time
     arguments.results.touch()
     records = [json.loads(line) for line in arguments.results.read_text().splitlines()]
     done = {(record["model"], record["way"]) for record in records}
+    worker = ProcessPoolExecutor(1)
     for way in arguments.ways:
         for name in arguments.models:
             if (name, way) in done:
                 continue
             try:
-                records.append(record := recorded_trial(name, models[name], way))
+                outcome = worker.submit(recorded_trial, name, way).result()
+            except BrokenProcessPool:
+                outcome = {"verdict": REFUSED, "why": f"it crashed, or took more than {SECONDS_ALLOWED} s"}
+                worker = ProcessPoolExecutor(1)
             except Exception as error:
                 print(f"{name} does not run in PyTorch: {error!r}", flush=True)
                 continue
+            records.append(record := {"model": name, "way": way, **outcome})
             with arguments.results.open("a") as results:
                 print(json.dumps(record), file=results)
             print(f"{name}, {way}: {record['verdict']}", *record["why"].splitlines()[:1], flush=True)

@@ -96,7 +96,7 @@ def test_other_back_ends_trace_as_they_did():
     compiled(nn.ReLU())
     torch.compile(lambda x: F.max_pool2d(x, 2), backend=backend, dynamic=True)(picture(8, 8))
     assert [size.hint for size in sizes] == [3, 8]  # one symbol for both sides
-    assert any(guard.sloc.framework_loc.name == "div_rtn" for guard in sizes[0].shape_env.guards)
+    assert "evaluate_sym_node" not in vars(sizes[0].shape_env)  # and nothing of ours listens in
 
 
 def test_graph_breaks(engines):

@@ -96,6 +96,7 @@ COMPARISONS = [operator.lt, operator.ge, operator.eq]
 BITWISE = [operator.and_, operator.or_, operator.xor, operator.lshift, operator.rshift]
 IN_PLACE = [operator.iadd, operator.isub, operator.imul, operator.ifloordiv, operator.imod, operator.ipow]
 FUNCTIONS = [torch.fmod, torch.remainder, torch.pow, torch.clamp_max, lambda x, n: x.div(n, rounding_mode="trunc")]
+FUNCTIONS += [torch.add, torch.sub, torch.mul]
 
 
 @pytest.mark.parametrize(("dtype", "number"), [(torch.float32, int), (torch.int64, int), (torch.int64, float)])

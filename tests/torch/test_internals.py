@@ -62,13 +62,14 @@ def test_compiled_code_runs_in_other_threads_and_their_compiling_waits():
     warm(x)
 
     def interruption():
-        torch.testing.assert_close(warm(x), x + 1)
-        pending.append(pool.submit(cold, x))
-        assert not wait(pending[:1], timeout=0.5).done
+        pending.extend(pool.submit(function, x) for function in (warm, cold))
+        if torch.__version__.startswith(_internals.OLDEST_RELEASE):  # the newest compiles again during any export
+            pending[0].result(timeout=60)
+        assert not wait(pending[1:2], timeout=0.5).done
 
     with ThreadPoolExecutor(1) as pool:
         anysize.torch.compile(Shared(interruption).eval(), picture(8, 8))
-    torch.testing.assert_close(pending[0].result(), conv(x))
+    torch.testing.assert_close([future.result() for future in pending[:2]], [x + 1, conv(x)])
 
 
 def test_a_trace_leaves_other_threads_alone(caplog, capsys, recwarn):

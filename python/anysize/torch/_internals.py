@@ -301,7 +301,8 @@ def traced_value(node: Node) -> Any:
 def is_bookkeeping(node: Node) -> bool:
     """Whether it enters or leaves a mode, such as `torch.no_grad`, or is a step of `tensor.data = other`."""
     name = getattr(node.target, "__name__", "")
-    return node.op == "call_function" and name.startswith(("_set_", "_enter_", "_exit_", "set_", "_lower_version_"))
+    prefixes = "_set_", "_enter_", "_exit_", "set_", "shallow_copy_data_", "_lower_version_"
+    return node.op == "call_function" and name.startswith(prefixes)
 
 
 def make_traceable(node: Node) -> None:

@@ -28,6 +28,13 @@ def _on_tensors(function: Callable[..., Tensor], *args: Any, **kwargs: Any) -> A
     return function(*(size if is_symbolic(arg) else arg.to(size.dtype) for arg in args), **kwargs)
 
 
+def _promoting(function: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Any:
+    """Sums and products take a size as it is, unless it turns a tensor of integers into floats."""
+    has_integers = any(isinstance(arg, Tensor) and not (arg.is_floating_point() or arg.is_complex()) for arg in args)
+    has_a_real = any(is_symbolic(arg) and plain_type(arg) is float for arg in args)
+    return _on_tensors(function, *args, **kwargs) if has_integers and has_a_real else NotImplemented
+
+
 def _shift(scale: Callable[[Any, Any], Any], is_reflected: bool, tensor: Tensor, other: Any) -> Any:
     """ONNX shifts only unsigned integers."""
     if not is_symbolic(other):
@@ -41,7 +48,14 @@ _FUNCTIONS = [
     *(getattr(Tensor, name + suffix) for name in _METHODS for suffix in ("", "_")),
     *(getattr(Tensor, f"__{form}{name}__") for name in _OPERATORS for form in ("", "r", "i")),
 ]
-STAND_INS: dict[Any, Callable[..., Any]] = {function: partial(_on_tensors, function) for function in _FUNCTIONS} | {
+_PROMOTING = [
+    torch.rsub,
+    *(getattr(owner, name) for owner in (torch, Tensor) for name in ("add", "sub", "mul")),
+    *(getattr(Tensor, f"__{form}{name}__") for name in ("add", "sub", "mul") for form in ("", "r")),
+]
+STAND_INS: dict[Any, Callable[..., Any]] = {
+    **{function: partial(_on_tensors, function) for function in _FUNCTIONS},
+    **{function: partial(_promoting, function) for function in _PROMOTING},
     Tensor.__lshift__: partial(_shift, torch.mul, False),
     Tensor.__rlshift__: partial(_shift, torch.mul, True),
     Tensor.__rshift__: partial(_shift, torch.floor_divide, False),
