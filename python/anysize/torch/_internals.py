@@ -337,7 +337,8 @@ def _is_idle(question: sympy.Basic, answer: Any, frame: FrameType) -> bool:
 def _can_start_afresh() -> bool:
     """Whether a graph break here would only give a submodule a graph of its own, and leave nothing to PyTorch."""
     root = InstructionTranslator.current_tx()
-    calls, call = [], root.output.current_tx
+    calls: list[CodeType] = []
+    call: Any = root.output.current_tx
     while call is not root:
         calls.append(call.f_code)
         call = call.parent
@@ -361,7 +362,8 @@ def trace_leniently_for(backend: object) -> None:
     Lengths that are equal, as a square picture's sides are, get symbols of their own. Idle questions leave no guard,
     and are not put to SymPy. A back end is called only after the trace, so this has to stand by from the start.
     """
-    original = _dynamo_graphs.ShapeEnv
+    graphs: Any = _dynamo_graphs
+    original = graphs.ShapeEnv
 
     def shape_env(**settings: Any) -> Any:
         compiler = calling_frame().f_locals.get("compiler_fn")
@@ -372,7 +374,7 @@ def trace_leniently_for(backend: object) -> None:
         Symbols(lenient).intercept(_hear_for_compile)
         return lenient
 
-    _dynamo_graphs.ShapeEnv = shape_env  # type: ignore[assignment, misc]
+    graphs.ShapeEnv = shape_env
 
 
 # Code objects
