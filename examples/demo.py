@@ -92,8 +92,8 @@ def main(folder: Path) -> None:
     sketches = [sketch(np.load(folder / f"out/{name}.npz")["edges"][0, 0]) for name in SIZES]
     print(*("   ".join(row) for row in zip(*sketches, strict=True)), sep="\n")
     whole, tiled = (np.load(folder / name / "large.npz")["edges"] for name in ("out", "tiled"))
-    print(f"The tiled result differs from the whole one by {np.abs(tiled - whole).max():.1g} at most.")
-    print(f"The models, the drawings and report.html are in {folder}.")
+    difference = np.abs(tiled - whole).max()
+    print(f"The tiled result differs from the whole one by {difference:.1g} at most. All files are in {folder}.")
 
 
 if __name__ == "__main__":
