@@ -78,6 +78,9 @@ void release_pages(std::span<const std::byte> mapped_file);
 int cpu_count();
 std::size_t memory_size();
 
+/// Of one core, where the system says.
+std::optional<std::int64_t> level2_cache_bytes();
+
 int process_id();
 
 /// Has these called around every fork: before it, and after it in each process.

@@ -182,6 +182,13 @@ std::size_t memory_size() {
   return std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), read_cgroup_limits().memory);
 }
 
+std::optional<int64_t> level2_cache_bytes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) return bytes;
+#endif
+  return std::nullopt;
+}
+
 int process_id() { return getpid(); }
 
 void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) { pthread_atfork(before, in_parent, in_child); }

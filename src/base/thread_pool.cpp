@@ -16,22 +16,21 @@ class ThreadPool::Loop {
   Loop(int64_t tasks, int threads, const void* body, Invoke invoke)
       : shares_(threads), body_(body), invoke_(invoke), open_shares_(threads) {
     for (int64_t thread = 0; thread < threads; ++thread) {
-      shares_[thread].next.store(ceil_div(tasks * thread, threads), std::memory_order_relaxed);
-      shares_[thread].end = ceil_div(tasks * (thread + 1), threads);
+      Share& share = shares_[thread];
+      share.begin = ceil_div(tasks * thread, threads);
+      share.end.store(ceil_div(tasks * (thread + 1), threads), std::memory_order_relaxed);
+      share.unclaimed.store(share.end.load(std::memory_order_relaxed) - share.begin, std::memory_order_relaxed);
     }
   }
 
   void work(int thread) {
     // Kernels ask for the number of threads inside their loops too.
     const ThreadLimit callers(limit_);
-    for (std::size_t i = 0; i < shares_.size() && open_shares_.load(std::memory_order_relaxed) > 0; ++i) {
-      Share& share = shares_[(thread + i) % shares_.size()];
-      // Reading first spares a finished share's cache line from being fought over.
-      while (share.next.load(std::memory_order_relaxed) < share.end) {
-        const int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
-        if (task + 1 == share.end) open_shares_.fetch_sub(1, std::memory_order_relaxed);
-        if (task < share.end) attempt(task, thread);
-      }
+    Share& own = shares_[thread];
+    for (int64_t task = own.begin; claim(own); ++task) attempt(task, thread);
+    for (std::size_t i = 1; i < shares_.size() && open_shares_.load(std::memory_order_relaxed) > 0; ++i) {
+      Share& other = shares_[(thread + i) % shares_.size()];
+      while (claim(other)) attempt(other.end.fetch_sub(1, std::memory_order_relaxed) - 1, thread);
     }
   }
 
@@ -40,10 +39,20 @@ class ThreadPool::Loop {
   }
 
  private:
+  /// Its owner takes tasks from the front, in order, and the other threads from the back.
   struct alignas(64) Share {
-    std::atomic<int64_t> next = 0;
-    int64_t end = 0;
+    int64_t begin = 0;
+    std::atomic<int64_t> end = 0;
+    std::atomic<int64_t> unclaimed = 0;
   };
+
+  bool claim(Share& share) {
+    // Reading first spares a finished share's cache line from being fought over.
+    if (share.unclaimed.load(std::memory_order_relaxed) <= 0) return false;
+    const int64_t unclaimed = share.unclaimed.fetch_sub(1, std::memory_order_relaxed);
+    if (unclaimed == 1) open_shares_.fetch_sub(1, std::memory_order_relaxed);
+    return unclaimed > 0;
+  }
 
   void attempt(int64_t task, int thread) {
     try {

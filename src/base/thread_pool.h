@@ -39,7 +39,7 @@ class ThreadPool {
   /// Calls `body(task, thread)` for each task below `tasks`, with `thread` below `size()`. Rethrows what it throws.
   ///
   /// Each thread starts on its own contiguous share, so that it meets the data it wrote in the loop before, and then
-  /// helps the others.
+  /// helps the others from the ends of theirs.
   template <class Body>
   void for_each(std::int64_t tasks, const Body& body) const {
     run(tasks, &body,

@@ -46,6 +46,19 @@ TEST(Executor, EachTaskRunsOnceOnAnyNumberOfThreads) {
   }
 }
 
+TEST(Executor, AThreadThatHelpsAnotherTakesItsLastTasks) {
+  struct OneAfterAnother final : Executor {
+    void run(int count, const std::function<void(int)>& job) override {
+      for (int number = 0; number < count; ++number) job(number);
+    }
+  };
+  std::vector<int64_t> order;
+  ThreadPool(2, std::make_shared<OneAfterAnother>()).for_each(6, [&](int64_t task, int /*thread*/) {
+    order.push_back(task);
+  });
+  EXPECT_EQ(order, (std::vector<int64_t>{0, 1, 2, 5, 4, 3}));
+}
+
 TEST(Executor, PoolsShareTheirWorkersAndALoopTakesOnlyThoseThatItNeeds) {
   const ThreadPool first(8);
   const ThreadPool second(8);
