@@ -189,6 +189,7 @@ def main() -> None:
             with arguments.results.open("a") as results:
                 print(json.dumps(record), file=results)
             print(f"{name}, {way}: {record['verdict']}", *record["why"].splitlines()[:1], flush=True)
+    worker.shutdown()
     print(table(records))
 
 

@@ -295,7 +295,7 @@ class Repairer {
       text += "note    if the program takes other sizes too, an export at one of those shows how\n";
     } else if (verification.limits.empty() && !even_sides.empty()) {
       text += fmt::format(
-          "note    a pad or a crop that did nothing while {} was even has left no trace; an odd one would show it\n",
+          "note    a pad or crop that did nothing while {} was even has left no trace; an odd export would show it\n",
           to_string(even_sides[0]));
     }
     for (const std::string& warning : load_warnings_) text += fmt::format("note    {}\n", warning);
