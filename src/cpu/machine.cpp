@@ -5,6 +5,7 @@
 #include <cpuid.h>
 #endif
 
+#include "base/os.h"
 #include "cpu/backend.h"
 
 namespace anysize::cpu {
@@ -76,6 +77,12 @@ void set_float_control(std::uint64_t /*bits*/) {}
 
 FlushDenormals::FlushDenormals() : saved_(float_control()) { set_float_control(saved_ | flush_bits); }
 FlushDenormals::~FlushDenormals() { set_float_control(saved_); }
+
+int64_t level2_bytes() {
+  // Arm's systems may not say, and a cache larger than this is shared by several cores.
+  static const int64_t bytes = std::clamp<int64_t>(os::level2_cache_bytes().value_or(512 << 10), 256 << 10, 2 << 20);
+  return bytes;
+}
 
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;

@@ -53,6 +53,9 @@ class ScratchAllocator {
   int64_t used_ = 0;
 };
 
+/// The size of a core's second-level cache, by which GEMMs and chains cut their work. No result depends on it.
+int64_t level2_bytes();
+
 /// The table for one of `instruction_sets()`.
 std::optional<Kernels> kernels_for(std::string_view instruction_set);
 

@@ -24,12 +24,6 @@ Matrices matrices_of(const Array& array) {
   return matrices;
 }
 
-Order with_last_axes_swapped(int64_t rank) {
-  Order order = row_major(rank);
-  std::swap(order[rank - 1], order[rank - 2]);
-  return order;
-}
-
 class GpuAttention final : public Kernel {
  public:
   GpuAttention(const Machine& machine, const FusedAttention& op, int width)
@@ -111,7 +105,7 @@ bool lower_attention(const Node& node, Lowering& lowering, const Machine& machin
     return in_chunks(view, view.rank() - 1, machine.operand_type(), lowering);
   };
   const View keys = lowering.view(node.inputs[1]);
-  const Order swapped = with_last_axes_swapped(keys.rank());
+  const Order swapped = column_major(keys.rank());
   std::vector<View> inputs = {by_token(lowering.view(node.inputs[0])),
                               by_token(keys.permuted(swapped)).permuted(swapped),
                               by_token(lowering.view(node.inputs[2]))};

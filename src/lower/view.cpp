@@ -42,6 +42,12 @@ Order row_major(int64_t rank) {
   return order;
 }
 
+Order column_major(int64_t rank) {
+  Order order = row_major(rank);
+  std::swap(order[rank - 1], order[rank - 2]);
+  return order;
+}
+
 Order channels_last(int64_t rank) {
   Order order = row_major(rank);
   if (rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());

@@ -19,6 +19,9 @@ using Order = std::vector<int64_t>;
 
 Order row_major(int64_t rank);
 
+/// The same, but with the last two axes swapped.
+Order column_major(int64_t rank);
+
 /// Axis 1 innermost, and the others as they come.
 Order channels_last(int64_t rank);
 

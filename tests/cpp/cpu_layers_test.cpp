@@ -38,7 +38,7 @@ ValueId add_conv(GraphBuilder& graph, ValueId x, const ConvShape& conv, const st
 
 ValueId add_activation(GraphBuilder& graph, ValueId x) {
   const auto number = [&](double value) { return graph.scalar(DType::float32, value); };
-  switch (draw(0, 7)) {
+  switch (draw(0, 9)) {
     case 0: return x;
     case 1: return graph.add("Relu", {x});
     case 2: return graph.add("Clip", {x, number(-0.5), number(0.75)});
@@ -46,6 +46,8 @@ ValueId add_activation(GraphBuilder& graph, ValueId x) {
     case 4: return graph.add("Add", {graph.add("Mul", {graph.add("HardSwish", {x}), number(1.5)}), number(0.25)});
     case 5: return graph.add("Mul", {x, graph.add("Sigmoid", {x})});
     case 6: return graph.add("Mul", {graph.add("Relu", {x}), number(-2)});
+    case 7: return graph.add("HardSwish", {x});
+    case 8: return graph.add("Gelu", {x});
     default: return graph.add("Tanh", {x});
   }
 }
@@ -231,6 +233,33 @@ TEST(CpuPool, MaxAndAverage) {
     GraphBuilder graph;
     graph.output(add_pool(graph, float_input(graph, {-1, -1, -1, -1})));
     check_fast_kernels(graph.graph(), draw_pictures(channels, 12));
+  });
+}
+
+TEST(CpuPool, OneChannelInLongRows) {
+  for_all(30, [] {
+    GraphBuilder graph;
+    const Shape kernel = draw_list(2, 1, 5);
+    graph.output(graph.add(one_of({"MaxPool", "AveragePool"}), {float_input(graph, {-1, 1, -1, -1})},
+                           {{"kernel_shape", kernel},
+                            {"dilations", draw_list(2, 1, 2)},
+                            {"pads", Shape{kernel[0] / 2, kernel[1] / 2, kernel[0] / 2, draw(0, kernel[1] / 2)}},
+                            {"count_include_pad", draw(0, 1)}}));
+    check_fast_kernels(graph.graph(), {{{draw(1, 2), 1, 9, draw(9, 150)}}});
+  });
+}
+
+TEST(CpuChains, AWideningAndADepthwiseLayerGoInSlabsOfChannels) {
+  for_all(12, [] {
+    GraphBuilder graph;
+    const int64_t channels = draw(100, 260);
+    const ValueId wide = add_conv(graph, channels_last_input(graph, {-1, -1, -1, 8}), same_padded(8, channels, 1));
+    ConvShape depthwise = same_padded(channels, channels, one_of({3, 4, 5}), draw(1, 2), channels);
+    depthwise.dilations = Shape(2, draw(1, 2));
+    graph.output(add_activation(graph, add_conv(graph, add_activation(graph, wide), depthwise)));
+    if (!check_fast_kernels(graph.graph(), {{{draw(1, 2), draw(9, 20), draw(30, 70), 8}}})
+             .contains("pointwise > depthwise"))
+      falsified("they are no chain");
   });
 }
 

@@ -1,9 +1,11 @@
-// Attention without its matrix of scores. A panel of queries meets the keys a block at a time, under a running softmax.
+// Attention without its matrix of scores. A few panels of queries meet the keys a block at a time, under a running
+// softmax.
 //
 // Everything is computed transposed, with the queries as the GEMM's columns. Vectors are then full however small a head
 // is, and the weights of one GEMM's result are laid out as the next one reads them.
 #include <array>
 #include <limits>
+#include <utility>
 
 #include "base/indexing.h"
 #include "cpu/conv/panels.h"
@@ -42,9 +44,11 @@ class AttentionKernel final : public Kernel {
       const Scratch scratch = ScratchAllocator(launch.scratch).for_thread(thread, [&](ScratchAllocator& own) {
         return allocate(launch, own);
       });
-      const Range mine = units.part(task, tasks);
-      for (int64_t unit = mine.begin; unit < mine.end; ++unit)
-        attend(launch, unit / panels.count(), panels[unit % panels.count()], scratch);
+      units.part(task, tasks).for_each_line(panels.count(), [&](int64_t head, Range mine) {
+        const int64_t groups = ceil_div(mine.size(), panels_at_once);
+        for (int64_t group = 0; group < groups; ++group)
+          attend(launch, head, panels, mine.part(group, groups), scratch);
+      });
     });
   }
 
@@ -52,18 +56,25 @@ class AttentionKernel final : public Kernel {
   /// Their scores fit the first-level cache.
   static constexpr int64_t keys_at_once = 16 * tile_rows;
 
-  struct Scratch {
-    /// Each has a column for each query.
+  /// They share the fetching of each block of keys and values.
+  static constexpr int64_t panels_at_once = 4;
+
+  /// What lasts from one block of keys to the next. Each has a column for each query.
+  struct PanelState {
     float* queries;
-    float* scores;
     float* results;
     float* peaks;
     float* sums;
+    float** result_rows;
+  };
+
+  struct Scratch {
+    std::array<PanelState, panels_at_once> panels;
+    float* scores;
     /// The rows that the two GEMMs read and write.
     const float** key_rows;
     float** score_rows;
     const float** value_rows;
-    float** result_rows;
   };
 
   static int64_t depth_of(const Launch& launch) { return launch.inputs[0].shape.back(); }
@@ -72,15 +83,14 @@ class AttentionKernel final : public Kernel {
   Scratch allocate(const Launch& launch, ScratchAllocator& allocator) const {
     const int64_t width = Panels::widest(machine_.simd);
     const int64_t channels = launch.outputs[0].shape.back();
-    return {allocator.take<float>(checked_multiply(depth_of(launch), width)),
-            allocator.take<float>(keys_at_once * width),
-            allocator.take<float>(checked_multiply(channels, width)),
-            allocator.take<float>(width),
-            allocator.take<float>(width),
-            allocator.take<const float*>(keys_at_once),
-            allocator.take<float*>(keys_at_once),
-            allocator.take<const float*>(channels + tile_rows),
-            allocator.take<float*>(channels + tile_rows)};
+    std::array<PanelState, panels_at_once> panels = {};
+    for (PanelState& panel : panels) {
+      panel = {allocator.take<float>(checked_multiply(depth_of(launch), width)),
+               allocator.take<float>(checked_multiply(channels, width)), allocator.take<float>(width),
+               allocator.take<float>(width), allocator.take<float*>(channels + tile_rows)};
+    }
+    return {panels, allocator.take<float>(keys_at_once * width), allocator.take<const float*>(keys_at_once),
+            allocator.take<float*>(keys_at_once), allocator.take<const float*>(channels + tile_rows)};
   }
 
   template <class Pointer>
@@ -89,78 +99,87 @@ class AttentionKernel final : public Kernel {
     pad_to_tile(pointers, rows);
   }
 
-  void attend(const Launch& launch, int64_t head, const Panel& panel, const Scratch& scratch) const {
-    const Kernels& simd = machine_.simd;
-    const int64_t depth = depth_of(launch);
-    const int64_t channels = launch.outputs[0].shape.back();
-    const Target queries = matrix_at(launch.inputs[0], head);
+  void attend(const Launch& launch, int64_t head, const Panels& all, Range group, const Scratch& scratch) const {
+    std::array<Panel, panels_at_once> panels;
+    for (int64_t i = 0; i < group.size(); ++i) {
+      panels[i] = all[group.begin + i];
+      start(launch, head, panels[i], scratch.panels[i]);
+    }
     const Target keys = {matrix_at(launch.inputs[1], head).data, launch.inputs[1].strides.back()};
-    pack_panel(simd, {queries.data, launch.inputs[0].strides.back(), queries.stride}, depth, panel, scratch.queries);
-    simd.multiply_add(scratch.queries, op_.scale, 0, scratch.queries, depth * panel.width);
     point_at_rows(scratch.value_rows, {matrix_at(launch.inputs[2], head).data, launch.inputs[2].strides.back()},
-                  channels);
-    point_at_rows(scratch.result_rows, {scratch.results, panel.width}, channels);
-    // A finite start, so that a block of keys that are all hidden gets weights of 0, and not NaN.
-    std::fill_n(scratch.peaks, panel.width, std::numeric_limits<float>::lowest());
-    std::fill_n(scratch.sums, panel.width, 0.0F);
+                  launch.outputs[0].shape.back());
+    std::pair<int64_t, int64_t> scores_shape;
+    for (int64_t first = 0; first < key_count(launch); first += keys_at_once) {
+      const Range block = {first, std::min(first + keys_at_once, key_count(launch))};
+      point_at_rows(scratch.key_rows, {keys[first], keys.stride}, block.size());
+      for (int64_t i = 0; i < group.size(); ++i) {
+        if (const std::pair shape(block.size(), panels[i].width); std::exchange(scores_shape, shape) != shape)
+          point_at_rows(scratch.score_rows, {scratch.scores, panels[i].width}, block.size());
+        meet_keys(launch, head, panels[i], block, scratch.panels[i], scratch);
+      }
+    }
+    for (int64_t i = 0; i < group.size(); ++i) write_results(launch, head, panels[i], scratch.panels[i]);
+  }
 
+  void start(const Launch& launch, int64_t head, const Panel& panel, const PanelState& state) const {
+    const Target queries = matrix_at(launch.inputs[0], head);
+    pack_panel(machine_.simd, {queries.data, launch.inputs[0].strides.back(), queries.stride}, depth_of(launch), panel,
+               state.queries);
+    machine_.simd.multiply_add(state.queries, op_.scale, 0, state.queries, depth_of(launch) * panel.width);
+    point_at_rows(state.result_rows, {state.results, panel.width}, launch.outputs[0].shape.back());
+    // A finite start, so that a block of keys that are all hidden gets weights of 0, and not NaN.
+    std::fill_n(state.peaks, panel.width, std::numeric_limits<float>::lowest());
+    std::fill_n(state.sums, panel.width, 0.0F);
+  }
+
+  void meet_keys(const Launch& launch, int64_t head, const Panel& panel, Range keys, const PanelState& state,
+                 const Scratch& scratch) const {
+    const Kernels& simd = machine_.simd;
+    const int64_t channels = launch.outputs[0].shape.back();
     const auto given_masks = launch.inputs.subspan(FusedAttention::first_mask_input);
     std::array<RunningSoftmax::Mask, FusedAttention::most_masks> masks;
     for (std::size_t i = 0; i < given_masks.size(); ++i) {
       const Target mask = matrix_at(given_masks[i], head);
-      masks[i] = {mask[panel.first_column], given_masks[i].strides.back(), mask.stride != 0};
+      const int64_t key_stride = given_masks[i].strides.back();
+      masks[i] = {mask[panel.first_column] + keys.begin * key_stride, key_stride, mask.stride != 0};
     }
 
-    for (int64_t first = 0; first < key_count(launch); first += keys_at_once) {
-      const int64_t count = std::min(keys_at_once, key_count(launch) - first);
-      point_at_rows(scratch.key_rows, {keys[first], keys.stride}, count);
-      if (first == 0 || count < keys_at_once) point_at_rows(scratch.score_rows, {scratch.scores, panel.width}, count);
-      simd.gemm({.inputs = scratch.key_rows,
-                 .depth = depth,
-                 .weights = scratch.queries,
-                 .outputs = scratch.score_rows,
-                 .rows = count,
-                 .columns = panel.width});
-      simd.running_softmax({scratch.scores, count, panel.columns, panel.width, masks.data(), ssize(given_masks),
-                            scratch.peaks, scratch.sums, scratch.results, first > 0 ? channels : 0});
-      simd.gemm({.inputs = scratch.value_rows,
-                 .input_offset = first,
-                 .depth = count,
-                 .weights = scratch.scores,
-                 .outputs = scratch.result_rows,
-                 .accumulate = first > 0,
-                 .rows = channels,
-                 .columns = panel.width});
-      for (RunningSoftmax::Mask& mask : masks) mask.data += count * mask.key_stride;
-    }
-    write_results(launch, head, panel, scratch);
+    simd.gemm({.inputs = scratch.key_rows,
+               .depth = depth_of(launch),
+               .weights = state.queries,
+               .outputs = scratch.score_rows,
+               .rows = keys.size(),
+               .columns = panel.width});
+    simd.running_softmax({scratch.scores, keys.size(), panel.columns, panel.width, masks.data(), ssize(given_masks),
+                          state.peaks, state.sums, state.results, keys.begin > 0 ? channels : 0});
+    simd.gemm({.inputs = scratch.value_rows,
+               .input_offset = keys.begin,
+               .depth = keys.size(),
+               .weights = scratch.scores,
+               .outputs = state.result_rows,
+               .accumulate = keys.begin > 0,
+               .rows = channels,
+               .columns = panel.width});
   }
 
-  void write_results(const Launch& launch, int64_t head, const Panel& panel, const Scratch& scratch) const {
+  void write_results(const Launch& launch, int64_t head, const Panel& panel, const PanelState& state) const {
     const int64_t channels = launch.outputs[0].shape.back();
     const Target output = matrix_at(launch.outputs[0], head);
-    float* factors = scratch.peaks;
-    machine_.simd.unary(Function::reciprocal, 0, 0, scratch.sums, factors, panel.columns);
-    machine_.simd.binary_rows(Function::multiply, {scratch.results, panel.width}, {factors, 0},
-                              {scratch.results, panel.width}, channels, panel.columns);
-    machine_.simd.transpose({scratch.results, panel.width}, {output[panel.first_column], output.stride}, channels,
+    float* factors = state.peaks;
+    machine_.simd.unary(Function::reciprocal, 0, 0, state.sums, factors, panel.columns);
+    machine_.simd.binary_rows(Function::multiply, {state.results, panel.width}, {factors, 0},
+                              {state.results, panel.width}, channels, panel.columns);
+    machine_.simd.transpose({state.results, panel.width}, {output[panel.first_column], output.stride}, channels,
                             panel.columns);
     if (!op_.zeroes_nan_weights && key_count(launch) > 0) return;
     for (int64_t query = 0; query < panel.columns; ++query) {
-      if (!(scratch.sums[query] > 0)) std::fill_n(output[panel.first_column + query], channels, 0.0F);
+      if (!(state.sums[query] > 0)) std::fill_n(output[panel.first_column + query], channels, 0.0F);
     }
   }
 
   const Machine& machine_;
   FusedAttention op_;
 };
-
-/// Row-major, but with the last two axes swapped.
-Order column_major(int64_t rank) {
-  Order order = row_major(rank);
-  std::swap(order.end()[-1], order.end()[-2]);
-  return order;
-}
 
 }  // namespace
 

@@ -2,8 +2,10 @@
 //
 // Each thread takes a stretch of the last layer's rows. For every band it works back to the rows that each earlier
 // layer must supply, and computes those that it has not computed yet. Only at the top of its stretch is anything
-// computed twice. Where rows are too few for the threads, the picture is first cut into strips of columns. At a size
-// where a chain would not pay, the layers run one after another, and give the same bits.
+// computed twice, and of a piece that it takes over from a slower thread. Where rows are too few for the threads, the
+// picture is first cut into strips of columns. A widening convolution and the depthwise one after it may go a slab of
+// channels at a time instead. At a size where a chain would not pay, the layers run one after another, and give the
+// same bits.
 #include <array>
 
 #include "base/text.h"
@@ -17,6 +19,11 @@ constexpr int64_t most_links = 8;
 constexpr int64_t longest_period = 16;
 /// In rows. Each stretch computes a few rows at its top a second time.
 constexpr int64_t shortest_stretch = 8;
+/// A stretch is dealt out in up to this many pieces, of which a thread that has finished its own takes the last.
+constexpr int64_t most_pieces = 16;
+constexpr int64_t shortest_piece = 3;
+/// In channels. Each slab reads the whole input again.
+constexpr int64_t thinnest_slab = 48;
 /// Channels, height and width of a link's output, then its four pads.
 constexpr int64_t parameters_per_link = 7;
 
@@ -32,6 +39,12 @@ struct Link {
   std::shared_ptr<const Layer> layer;
   Layer::Traits traits;
 };
+
+/// Whether the layers can run on a slab of the first one's output channels.
+bool runs_in_slabs(const std::vector<Link>& links) {
+  return links.size() > 1 && links[0].traits.most_slabs > 1 &&
+         std::all_of(links.begin() + 1, links.end(), [](const Link& link) { return link.traits.is_channelwise; });
+}
 
 template <class T>
 using PerLink = std::array<T, most_links>;
@@ -104,7 +117,19 @@ class Chain final : public Kernel {
     /// Rows of the last output at a time; 0 where the layers run one after another.
     int64_t band = 0;
     int64_t strips = 1;
+    int64_t slabs = 1;
     PerLink<int64_t> rings = {};
+
+    /// Of one image. Each goes through the chain by itself.
+    int64_t parts() const { return strips * slabs; }
+  };
+
+  /// What a thread's rings hold.
+  struct Progress {
+    /// The task that can carry on from them.
+    int64_t next_task = -1;
+    /// Each link's output is done up to this row.
+    PerLink<int64_t> done = {};
   };
 
   int64_t last() const { return ssize(links_) - 1; }
@@ -152,6 +177,22 @@ class Chain final : public Kernel {
     return round_up(band, links_[last()].traits.rows.multiple);
   }
 
+  /// Enough to keep a slab's rings and weights in cache. Threads that have slabs of their own also compute no row
+  /// twice.
+  int64_t slabs_for(const PerLink<LayerCall>& calls) const {
+    if (!runs_in_slabs(links_)) return 1;
+    const Image& between = calls[0].output;
+    const Footprint::Axis& window = links_[1].traits.rows.window;
+    const int64_t rows = window.extent() + ceil_div(links_[0].traits.least_pixels, between.width);
+    const int64_t bytes =
+        checked_multiply(std::min(rows, between.height), 4 * between.row_stride) + links_[0].traits.weight_bytes;
+    const int64_t threads = machine_.threads();
+    const bool repeats_much = (threads - 1) * (window.extent() - window.stride) * 24 > between.batch * between.height;
+    const int64_t slabs = ceil_div(bytes, level2_bytes() * 3 / 8);
+    const int64_t most = std::min(links_[0].traits.most_slabs, std::max<int64_t>(between.channels / thinnest_slab, 1));
+    return std::min(repeats_much ? round_up(slabs, threads) : slabs, most);
+  }
+
   Banding banding_for(const PerLink<LayerCall>& calls) const {
     const Image& output = calls[last()].output;
     int64_t largest_bytes = 0;
@@ -165,13 +206,14 @@ class Chain final : public Kernel {
 
     const int64_t most_strips =
         std::max<int64_t>(output.width / std::max(2 * narrowest_strip, links_[last()].traits.columns.multiple), 1);
-    const int64_t lines = output.batch * output.height;
+    const int64_t slabs = slabs_for(calls);
+    const int64_t lines = output.batch * slabs * output.height;
     const int64_t strips = std::min(ceil_div(2 * shortest_stretch * machine_.threads(), lines), most_strips);
     const int64_t band = band_for(calls, strips);
     if (lines * strips / machine_.threads() < std::max(band, shortest_stretch)) return {};
 
     // A ring holds all that one band reads of it. Rounding makes that depend on where the band starts.
-    Banding banding{band, strips};
+    Banding banding{band, strips, slabs};
     for (int64_t start = 0; start < period; start += links_[last()].traits.rows.multiple) {
       Range rows = {start, start + band};
       for (int64_t i = last(); i > 0; --i) {
@@ -196,9 +238,20 @@ class Chain final : public Kernel {
     return allocator.take<std::byte>(scratch);
   }
 
-  /// Cuts `calls` down to one strip, and gives the tensors between them rings. Returns the layers' own scratch.
-  std::byte* allocate_rings(PerLink<LayerCall>& calls, const Banding& banding, int64_t strip,
+  void narrow_to_slab(PerLink<LayerCall>& calls, Range channels) const {
+    for (int64_t i = 0; i <= last(); ++i) {
+      calls[i].first_channel = channels.begin;
+      calls[i].side = calls[i].side.slab(channels);
+      calls[i].output = calls[i].output.slab(channels);
+      if (i < last()) calls[i].output.pixel_stride = channels.size();
+    }
+  }
+
+  /// Cuts `calls` down to one part, and gives the tensors between them rings. Returns the layers' own scratch.
+  std::byte* allocate_rings(PerLink<LayerCall>& calls, const Banding& banding, int64_t part,
                             ScratchAllocator& allocator) const {
+    if (banding.slabs > 1) narrow_to_slab(calls, links_[0].layer->slab(part / banding.strips, banding.slabs));
+    const int64_t strip = part % banding.strips;
     Range columns =
         Range{0, calls[last()].output.width}.part(strip, banding.strips, links_[last()].traits.columns.multiple);
     PerLink<float*> rings = {};
@@ -225,10 +278,11 @@ class Chain final : public Kernel {
 
   int64_t bytes_for_a_thread(const PerLink<LayerCall>& whole, const Banding& banding) const {
     int64_t most = 0;
-    for (int64_t strip = 0; strip < banding.strips; ++strip) {
+    for (int64_t part = 0; part < banding.parts(); ++part) {
       PerLink<LayerCall> calls = whole;
       ScratchAllocator allocator;
-      allocate_rings(calls, banding, strip, allocator);
+      allocator.take<Progress>(1);
+      allocate_rings(calls, banding, part, allocator);
       most = std::max(most, allocator.used());
     }
     return most;
@@ -239,24 +293,30 @@ class Chain final : public Kernel {
     const Image& output = whole[last()].output;
     const int64_t multiple = links_[last()].traits.rows.multiple;
     const int64_t height = round_up(output.height, multiple);
-    const Range all = {0, output.batch * banding.strips * height};
-    // More stretches even out the threads' speeds, but each one repeats some rows.
+    const Range all = {0, output.batch * banding.parts() * height};
     const int64_t threads = machine_.threads();
-    const int64_t stretches = threads == 1 ? 1 : threads * std::clamp<int64_t>(all.size() / threads / 48, 1, 4);
-    machine_.for_each_flushed(stretches, [&](int64_t stretch, int thread) {
-      all.part(stretch, stretches, multiple).for_each_line(height, [&](int64_t line, Range rows) {
-        PerLink<LayerCall> calls = whole;
+    const int64_t pieces =
+        threads == 1
+            ? 1
+            : std::clamp<int64_t>(all.size() / threads / std::max(banding.band, shortest_piece), 1, most_pieces);
+    for (int64_t thread = 0; thread < threads; ++thread) new (scratch + thread * per_thread) Progress;
+    machine_.for_each_flushed(threads * pieces, [&](int64_t task, int thread) {
+      const Range stretch = all.part(task / pieces, threads, multiple);
+      stretch.part(task % pieces, pieces, banding.band).for_each_line(height, [&](int64_t line, Range rows) {
         ScratchAllocator allocator(scratch + thread * per_thread);
-        std::byte* own_scratch = allocate_rings(calls, banding, line % banding.strips, allocator);
-        run_stretch(calls, line / banding.strips, {rows.begin, std::min(rows.end, output.height)}, banding.band,
-                    own_scratch);
+        Progress& progress = *allocator.take<Progress>(1);
+        if (task != progress.next_task || task % pieces == 0 || rows.begin == 0) progress.done = {};
+        progress.next_task = task + 1;
+        PerLink<LayerCall> calls = whole;
+        std::byte* own_scratch = allocate_rings(calls, banding, line % banding.parts(), allocator);
+        run_stretch(calls, line / banding.parts(), {rows.begin, std::min(rows.end, output.height)}, banding.band,
+                    progress.done, own_scratch);
       });
     });
   }
 
-  void run_stretch(const PerLink<LayerCall>& calls, int64_t image, Range stretch, int64_t band,
+  void run_stretch(const PerLink<LayerCall>& calls, int64_t image, Range stretch, int64_t band, PerLink<int64_t>& done,
                    std::byte* scratch) const {
-    PerLink<int64_t> done = {};
     for (int64_t top = stretch.begin; top < stretch.end; top += band) {
       PerLink<Range> todo = {};
       todo[last()] = {top, std::min(top + band, stretch.end)};
@@ -300,9 +360,9 @@ bool chaining_pays(const std::vector<Link>& links, int64_t joint_link, const Ste
   const auto next_output = std::span(consumer.parameters).first(3);
   const bool widens = 4 * typical(product(next_output)) > 2 * joint_bytes;
   if (widens && 4 * joint_bytes < uncached_bytes) return false;
-  if (period > longest_period || joint_bytes < cached_bytes ||
-      static_cast<double>(repeated_rows) > typical(joint[2]) / 8)
-    return false;
+  if (period > longest_period || joint_bytes < cached_bytes) return false;
+  if (runs_in_slabs(links)) return true;
+  if (static_cast<double>(repeated_rows) > typical(joint[2]) / 8) return false;
   // A first layer without weights only prepares the second's input, and takes no cache from the second's weights.
   const bool is_only_prepared = links.size() == 2 && links[0].traits.weight_bytes == 0;
   return is_only_prepared || bytes < chain_bytes || joint_bytes > uncached_bytes;

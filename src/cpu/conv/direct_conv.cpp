@@ -48,8 +48,8 @@ class IndirectGemm : public Layer {
         zeros_(DType::float32, {spec.groups * depth}),
         epilogue_(spec.epilogue),
         most_taps_(spec.window.y.kernel * spec.window.x.kernel),
-        block_(
-            round_up(std::clamp<int64_t>((64 << 10) / (groups_ * depth), 48, most_taps_ > 49 ? 48 : 192), tile_rows)) {
+        block_(round_up(std::clamp<int64_t>(level2_bytes() / 8 / (groups_ * depth), 48, most_taps_ > 49 ? 48 : 192),
+                        tile_rows)) {
     for (int64_t group = 0; group < groups_; ++group) {
       for (int64_t index = 0; index < panels_.count(); ++index) {
         const Panel panel = panels_[index];
@@ -85,6 +85,21 @@ class IndirectGemm : public Layer {
   /// The panels of all groups.
   int64_t strips() const { return groups_ * panels_.count(); }
 
+  Range channels_of(Range strips) const {
+    const Strip& last = strips_[strips.end - 1];
+    return {strips_[strips.begin].first_output, last.first_output + last.columns};
+  }
+
+  Range strips_of(const LayerCall& call) const {
+    const auto from = [&](int64_t channel) {
+      return std::ranges::lower_bound(strips_, channel, {}, &Strip::first_output) - strips_.begin();
+    };
+    return {from(call.first_channel), from(call.first_channel + call.output.channels)};
+  }
+
+  /// With groups, a strip may end within a vector.
+  int64_t most_slabs() const { return groups_ == 1 ? strips() : 1; }
+
   Traits traits_for(int64_t weight_bytes) const {
     return {.least_pixels = weight_bytes < 32 << 10 ? 24 : 72,
             .cycles = static_cast<double>(weight_bytes) / static_cast<double>(4 * simd().lanes) + 8,
@@ -108,7 +123,7 @@ class IndirectGemm : public Layer {
       pad_to_tile(pointers.outputs, block.size());
       if (calls[0].side.data != nullptr) pad_to_tile(pointers.residuals, block.size());
       for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
-        const bool starts_over = strip + 1 == strips.end && index + 1 < blocks;
+        const bool starts_over = strip + 1 == strips.end && (index + 1 < blocks || calls[0].output.ring != 0);
         multiply_strip(calls[0], filter, pointers, block.size(), strip,
                        starts_over                  ? strips.begin
                        : strip + 1 < this->strips() ? strip + 1
@@ -171,12 +186,13 @@ class IndirectGemm : public Layer {
 
   template <class Pointer>
   static void point_along(Pointer* pointers, int64_t count, float* first, int64_t step) {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) pointers[i] = first + i * step;
   }
 
   void point_at(const LayerCall& call, const PackedTaps& filter, const Lattice& lattice, Range pixels,
                 Pointers pointers) const {
-    const auto& [input, output, residual, pads] = call;
+    const auto& [input, output, residual, pads, first_channel] = call;
     const float* zeros = floats_of(zeros_);
     int64_t column = pixels.begin % lattice.x.count;
     int64_t row = pixels.begin / lattice.x.count % lattice.y.count;
@@ -231,7 +247,7 @@ class IndirectGemm : public Layer {
                       .residuals = call.side.data != nullptr ? pointers.residuals : nullptr,
                       .bias = floats_of(bias_) + strips_[strip].padded_column,
                       .epilogue = &epilogue_,
-                      .output_offset = strips_[strip].first_output,
+                      .output_offset = strips_[strip].first_output - call.first_channel,
                       .rows = rows,
                       .columns = strips_[strip].columns,
                       .upcoming = weights_of(next),
@@ -272,13 +288,16 @@ class DirectConv final : public IndirectGemm {
     Traits traits = traits_for(static_cast<int64_t>(filter_.weights.bytes()));
     traits.rows = {window_.y};
     traits.columns = {window_.x};
+    traits.most_slabs = most_slabs();
     return traits;
   }
+
+  Range slab(int64_t index, int64_t count) const override { return channels_of(Range{0, strips()}.part(index, count)); }
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* scratch) const override {
     const int64_t first_row = image * call.output.height;
     const Range pixels = {(first_row + rows.begin) * call.output.width, (first_row + rows.end) * call.output.width};
-    convolve(call, filter_, lattice_of(call), pixels, {0, strips()}, scratch);
+    convolve(call, filter_, lattice_of(call), pixels, strips_of(call), scratch);
   }
 
   void run(const LayerCall& call, std::byte* scratch) const override {
@@ -332,6 +351,7 @@ class TransposedConv final : public IndirectGemm {
     Traits traits = traits_for(bytes);
     traits.cycles /= static_cast<double>(phases_.size());
     traits.can_follow = false;
+    traits.crops_output = true;
     return traits;
   }
 

@@ -44,6 +44,13 @@ struct Image {
     part.width = columns.size();
     return part;
   }
+
+  Image slab(Range own_channels) const {
+    Image part = *this;
+    if (data != nullptr) part.data += own_channels.begin;
+    part.channels = own_channels.size();
+    return part;
+  }
 };
 
 struct Pads {
@@ -59,6 +66,8 @@ struct LayerCall {
   /// A second input, such as a residual. Without one it has no data.
   Image side;
   Pads pads;
+  /// Where the images are a slab, the first of the layer's channels that they hold.
+  int64_t first_channel = 0;
 };
 
 /// The shape of a two-dimensional window, without its pads, which may change with the size.
@@ -96,6 +105,12 @@ class Layer {
     int64_t weight_bytes = 0;
     /// False if an output row may read input rows outside `rows`. It then cannot read from a ring.
     bool can_follow = true;
+    /// Whether the pads are cropped from the output, as a transposed convolution's are, and not added to the input.
+    bool crops_output = false;
+    /// Whether each channel comes from that channel of the input alone, so that `run_rows` takes any slab.
+    bool is_channelwise = false;
+    /// Into how many slabs `slab` can cut the output's channels.
+    int64_t most_slabs = 1;
   };
 
   explicit Layer(const Machine& machine) : machine_(machine), simd_(machine.simd) {}
@@ -105,6 +120,9 @@ class Layer {
 
   virtual std::string name() const = 0;
   virtual Traits traits() const = 0;
+
+  /// One of `count` ranges of output channels that `run_rows` can compute alone, from all channels of its input.
+  virtual Range slab(int64_t /*index*/, int64_t /*count*/) const { return {}; }
 
   /// For one thread's `run_rows`.
   virtual int64_t row_scratch_bytes(const LayerCall& /*call*/) const { return 0; }

@@ -12,7 +12,7 @@ class Interleave final : public Layer {
   Traits traits() const override { return {.cycles = 2}; }
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* /*scratch*/) const override {
-    const auto& [input, output, side, pads] = call;
+    const auto& [input, output, side, pads, first_channel] = call;
     for (int64_t y = rows.begin; y < rows.end; ++y) {
       const float* from = input.row(image, y);
       const Target pixels = output.pixels(image, y);
@@ -43,7 +43,7 @@ class Unfold final : public Layer {
   }
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* /*scratch*/) const override {
-    const auto& [input, output, side, pads] = call;
+    const auto& [input, output, side, pads, first_channel] = call;
     const int64_t together = output.pixel_stride == channels_ ? columns_ : 1;
     for (int64_t y = rows.begin; y < rows.end; ++y) {
       for (int64_t x = 0; x < columns_; x += together) {

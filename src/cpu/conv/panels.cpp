@@ -24,7 +24,7 @@ Tensor pad_to_vectors(const Kernels& simd, const Tensor& values, int64_t groups,
 }
 
 void multiply(const Kernels& simd, const GemmBlock& block) {
-  constexpr int64_t slice_floats = 32 << 10;
+  const int64_t slice_floats = level2_bytes() / 16;
   const int64_t width = round_up(block.columns, simd.lanes);
   if (block.taps * block.depth * width <= slice_floats + slice_floats / 2) return simd.gemm(block);
   const int64_t slice_depth = slice_floats / width;

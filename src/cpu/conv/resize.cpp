@@ -13,6 +13,8 @@ namespace {
 
 /// A further input, which the result is added to.
 constexpr std::size_t addend_input = 3;
+/// A larger result would not be in cache for its reader anyway, so its old contents need not be fetched to write it.
+constexpr int64_t streamed_bytes = 16 << 20;
 
 class ResizeKernel final : public Kernel {
  public:
@@ -138,6 +140,8 @@ class ResizeKernel final : public Kernel {
                                  pitch,
                                  input.width};
     const bool is_flat = form_.planar || output.pixel_stride == depth;
+    const bool streams = is_flat && taps == 2 && addend.data == nullptr &&
+                         machine_.is_over(4 * output.pixel_count() * output.channels, streamed_bytes);
 
     std::fill_n(ring.held, taps, -1);
     for (int64_t y = rows.begin; y < rows.end; ++y) {
@@ -156,6 +160,8 @@ class ResizeKernel final : public Kernel {
       const int64_t length = is_flat ? output.width * depth : depth;
       if (taps == 1) {
         simd.copy({ring.taps[0], depth}, 1, to, pieces, length);
+      } else if (streams) {
+        simd.stream_blend(ring.taps, tables.row_weights + y * taps, to.data, length);
       } else {
         simd.blend_rows(ring.taps, tables.row_weights + y * taps, taps, to, pieces, length);
       }
@@ -164,6 +170,7 @@ class ResizeKernel final : public Kernel {
       simd.binary_rows(Function::add, {to.data, to.stride}, other, to, form_.planar ? 1 : output.width,
                        form_.planar ? output.width : depth);
     }
+    if (streams) simd.flush_streams();
   }
 
   const Machine& machine_;

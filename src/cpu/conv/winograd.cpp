@@ -233,7 +233,7 @@ class WinogradConv final : public Layer {
   }
 
   void transform_outputs(const LayerCall& call, Range tiles, const Panel& panel, Transformed products) const {
-    const auto& [input, output, residual, pads] = call;
+    const auto& [input, output, residual, pads, first_channel] = call;
     const bool has_residual = residual.data != nullptr;
     std::array<float*, 16> pixels = {};
     std::array<const float*, 16> residuals = {};

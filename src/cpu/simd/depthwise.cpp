@@ -1,6 +1,7 @@
 // Depthwise convolution, a row at a time. Several neighbouring outputs are in registers, so each input vector is
 // loaded once for all the taps of a kernel row that read it.
-#include "cpu/simd/vector.h"
+#include "base/range.h"
+#include "cpu/simd/epilogue.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace anysize::cpu::HWY_NAMESPACE {
@@ -12,65 +13,96 @@ HWY_INLINE uint32_t columns_inside(const TapRun& run, int64_t first) {
   return below(run.end) & ~below(run.first);
 }
 
-/// `Outputs` pixels from `x` on, for `count` channels from `channel` on. `Inside` promises that none reads padding.
-template <int Taps, int Stride, int Outputs, bool Inside>
-HWY_INLINE void convolve_block(const DepthwiseRow& row, int64_t x, int64_t channel, int64_t count, uint32_t inside) {
-  constexpr int columns = (Outputs - 1) * Stride + Taps;
-  const int64_t step = row.column_step;
-  Vec sums[Outputs];
-  ANYSIZE_UNROLL
-  for (Vec& sum : sums) sum = load(row.bias + channel);
+/// The columns at each end of a regular block that may be padding. Seven taps leave no register for branches to use.
+constexpr int margin_of(int taps) { return taps < 7 ? taps / 2 : 0; }
 
-  for (const TapRun* run = row.runs; run != row.runs + row.run_count; ++run) {
-    Vec weights[Taps];
+/// A block is `Outputs` neighbouring pixels. A regular one has all of them, and padding only where a centred window at
+/// the end of a row has it, so it needs few tests.
+template <int Taps, int Stride, int Outputs, bool IsRegular>
+struct DepthwiseBlock {
+  static constexpr int columns = (Outputs - 1) * Stride + Taps;
+  static constexpr int margin = margin_of(Taps);
+
+  /// `input` and `weights` are those of one vector of `count` channels.
+  static HWY_INLINE void add_run(Vec (&sums)[Outputs], const float* input, int64_t step, int64_t count,
+                                 const float* weights, uint32_t inside) {
+    Vec taps[Taps];
     ANYSIZE_UNROLL
-    for (int tap = 0; tap < Taps; ++tap) weights[tap] = load(run->weights + tap * row.weights_stride + channel);
-    const float* input = run->row + (run->offset + x * Stride * step + channel);
-    if (Taps == 1 && !Inside) inside = columns_inside(*run, x);
+    for (int tap = 0; tap < Taps; ++tap) taps[tap] = load(weights + tap * lanes);
     ANYSIZE_UNROLL
     for (int column = 0; column < columns; ++column, input += step) {
-      if (!Inside && (inside >> column & 1) == 0) continue;
+      const bool may_be_padding = !IsRegular || column < margin || column >= columns - margin;
+      if (may_be_padding && (inside >> column & 1) == 0) continue;
       const Vec value = load_some(input, count);
       ANYSIZE_UNROLL
       for (int output = 0; output < Outputs; ++output) {
         const int tap = column - output * Stride;
-        if (tap >= 0 && tap < Taps) sums[output] = hn::MulAdd(value, weights[tap], sums[output]);
+        if (tap >= 0 && tap < Taps) add_product(sums[output], value, taps[tap]);
       }
     }
   }
 
-  const int64_t present = Inside ? Outputs : row.width - x;
-  finish(row.epilogue, sums, [&]() ANYSIZE_INLINE_LAMBDA {
-    if (row.residual == nullptr) return;
+  static HWY_INLINE void write(Vec (&sums)[Outputs], const DepthwiseRow& row, int64_t x, int64_t channel,
+                               int64_t count) {
+    const int64_t present = IsRegular ? Outputs : row.width - x;
+    finish(row.epilogue, sums, [&]() ANYSIZE_INLINE_LAMBDA {
+      if (row.residual == nullptr) return;
+      ANYSIZE_UNROLL
+      for (int output = 0; output < Outputs; ++output) {
+        if (output < present)
+          sums[output] += load_some(row.residual + (x + output) * row.residual_step + channel, count);
+      }
+    });
+    float* to = row.output + x * row.output_step + channel;
     ANYSIZE_UNROLL
-    for (int output = 0; output < Outputs; ++output) {
-      if (output < present) sums[output] += load_some(row.residual + (x + output) * row.residual_step + channel, count);
+    for (int output = 0; output < Outputs; ++output, to += row.output_step) {
+      if (output < present) store_some(sums[output], to, count);
     }
-  });
-  const int64_t output_step = row.output_step;
-  float* to = row.output + x * output_step + channel;
-  ANYSIZE_UNROLL
-  for (int output = 0; output < Outputs; ++output) {
-    if (output < present) store_some(sums[output], to + output * output_step, count);
   }
-}
 
-/// `blocks` of them, from `x` on. Only blocks that are inside come more than one at a time.
-template <int Taps, int Stride, int Outputs, bool Inside>
-HWY_NOINLINE void convolve_channels(const DepthwiseRow& given, int64_t x, int64_t blocks = 1) {
-  // Stores cannot change a copy, so its fields are not read again after each.
-  const DepthwiseRow row = given;
-  // Runs of several taps are whole rows of the kernel, and so all have the same columns.
-  const uint32_t inside = !Inside && row.run_count > 0 ? columns_inside(row.runs[0], x * Stride) : 0;
-  for (const int64_t end = x + (Inside ? blocks : 1) * Outputs; x < end; x += Outputs) {
-    for (int64_t channel = 0; channel < row.channels; channel += lanes) {
-      if constexpr (Taps == 1) {
-        convolve_block<Taps, Stride, Outputs, Inside>(row, x, channel, row.channels - channel, inside);
-      } else {
-        // The last vector overlaps the one before it, and computes some channels again rather than needing a mask.
-        convolve_block<Taps, Stride, Outputs, Inside>(row, x, std::min(channel, row.channels - lanes), lanes, inside);
+  /// All channels of `blocks` blocks, from `x` on.
+  static HWY_NOINLINE void convolve(const DepthwiseRow& given, int64_t x, int64_t blocks) {
+    // Stores cannot change a copy, so its fields are not read again after each.
+    const DepthwiseRow row = given;
+    // With an instruction of its own for each pixel, each load walks along that pixel's channels, and the processor
+    // fetches ahead of it. So the rows of a square kernel are unrolled.
+    const bool is_square = IsRegular && Taps > 1 && row.run_count == Taps;
+    TapRun square[Taps];
+    if (is_square) std::copy_n(row.runs, Taps, square);
+
+    for (const int64_t end = x + blocks * Outputs; x < end; x += Outputs) {
+      // Runs of several taps are whole rows of the kernel, and so all have the same columns.
+      const uint32_t inside = row.run_count > 0 ? columns_inside(row.runs[0], x * Stride) : 0;
+      for (int64_t first = 0, vector = 0; first < row.channels; first += lanes, vector += row.weights_stride) {
+        const int64_t channel = Taps == 1 ? first : std::min(first, row.channels - lanes);
+        const int64_t count = Taps == 1 ? row.channels - first : lanes;
+        Vec sums[Outputs];
+        ANYSIZE_UNROLL
+        for (Vec& sum : sums) sum = load(row.bias + channel);
+        const auto add = [&](const TapRun& run) ANYSIZE_INLINE_LAMBDA {
+          add_run(sums, run.row + (run.offset + x * Stride * row.column_step + channel), row.column_step, count,
+                  run.weights + vector, Taps == 1 && !IsRegular ? columns_inside(run, x) : inside);
+        };
+        if (HWY_LIKELY(is_square)) {
+          ANYSIZE_UNROLL
+          for (const TapRun& run : square) add(run);
+        } else {
+          for (int64_t run = 0; run < row.run_count; ++run) add(row.runs[run]);
+        }
+        write(sums, row, x, channel, count);
       }
     }
+  }
+};
+
+/// For a block at `x` that is not regular. If it is the last, one that overlaps the block before it may be.
+template <int Taps, int Stride, int Outputs>
+void convolve_rest(const DepthwiseRow& row, int64_t x, Range regular) {
+  const int64_t start = row.width - Outputs;
+  if (start <= x && start >= regular.begin && regular.end == row.width) {
+    DepthwiseBlock<Taps, Stride, Outputs, true>::convolve(row, start, 1);
+  } else {
+    DepthwiseBlock<Taps, Stride, Outputs, false>::convolve(row, x, 1);
   }
 }
 
@@ -84,17 +116,17 @@ void convolve_row(const DepthwiseRow& row) {
     first = std::max(first, run->first);
     end = std::min(end, run->end);
   }
+  // Regular blocks lie within these outputs.
+  const Range regular = {ceil_div(std::max<int64_t>(first - margin_of(Taps), 0), Stride),
+                         std::min(floor_div(end + margin_of(Taps) - Taps, Stride) + 1, row.width)};
   for (int64_t x = 0; x < row.width; x += wide) {
-    const int64_t columns_to_spare = end - (x + wide - 1) * Stride - Taps;
-    if (x * Stride >= first && columns_to_spare >= 0) {
-      const int64_t more = columns_to_spare / (wide * Stride);
-      convolve_channels<Taps, Stride, wide, true>(row, x, 1 + more);
-      x += more * wide;
-    } else if (row.width - x > narrow) {
-      convolve_channels<Taps, Stride, wide, false>(row, x);
-    } else {
-      convolve_channels<Taps, Stride, narrow, false>(row, x);
+    if (const int64_t blocks = (regular.end - x) / wide; x >= regular.begin && blocks > 0) {
+      DepthwiseBlock<Taps, Stride, wide, true>::convolve(row, x, blocks);
+      x += (blocks - 1) * wide;
+      continue;
     }
+    row.width - x > narrow ? convolve_rest<Taps, Stride, wide>(row, x, regular)
+                           : convolve_rest<Taps, Stride, narrow>(row, x, regular);
   }
 }
 

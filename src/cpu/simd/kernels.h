@@ -22,8 +22,8 @@ inline constexpr int64_t tile_rows = 6;
 
 /// What is applied to a sum while it is still in a register: scale * activation(sum + residual) + shift.
 struct Epilogue {
-  /// The cheapest activations are spelled out in each kernel. The others are `function`.
-  enum class Kind { identity, clamp, leaky, hard_swish, function };
+  /// The commonest activations have code of their own. The others are `function`.
+  enum class Kind { identity, clamp, leaky, hard_swish, swish, gelu, function };
   Kind kind = Kind::identity;
   Function function{};
   /// The function's own parameters: for `clamp` the bounds, and for `leaky` a slope from 0 to 1.
@@ -101,10 +101,11 @@ struct TapRun {
   int64_t offset = 0;
   int64_t first = 0;
   int64_t end = 0;
-  /// [tap][channel, rounded up to whole vectors]
+  /// [tap][lane], for the first vector of channels.
   const float* weights = nullptr;
 };
 
+/// In a row that is unrolled, the last vector of channels overlaps the one before it, rather than needing a mask.
 struct DepthwiseRow {
   const TapRun* runs = nullptr;
   int64_t run_count = 0;
@@ -113,6 +114,7 @@ struct DepthwiseRow {
   int64_t stride = 1;
   int64_t column_step = 0;
   int64_t channels = 0;
+  /// From one vector's weights to the next one's.
   int64_t weights_stride = 0;
   const float* bias = nullptr;
 
@@ -222,6 +224,9 @@ struct Kernels {
   /// The weighted sum of two or more dense rows, written as `pieces` lines of `length`.
   void (*blend_rows)(const float* const* rows, const float* weights, int64_t taps, Target to, int64_t pieces,
                      int64_t length) = nullptr;
+  /// The same for two rows and one line, which goes straight to memory. Other threads see it after `flush_streams`.
+  void (*stream_blend)(const float* const* rows, const float* weights, float* to, int64_t length) = nullptr;
+  void (*flush_streams)() = nullptr;
   /// For a row of single elements, and for one of pixels with adjacent channels.
   void (*resample_plane)(const RowSampling& sampling, const float* from, float* to) = nullptr;
   void (*resample_pixels)(const RowSampling& sampling, Source from, Target to, int64_t channels) = nullptr;

@@ -1,6 +1,7 @@
 // Transcendental functions over the whole range of floats, infinities and NaN included.
 #pragma once
 
+#include <cmath>
 #include <numbers>
 
 #include "cpu/simd/vector.h"
@@ -67,26 +68,30 @@ HWY_INLINE void polynomials(const Vec (&x)[Count], const float (&coefficients)[T
   }
 }
 
-/// 2 to the power x, for x up to 128, to within 2e-7 of itself. It is 0 below -126.5.
+/// Adding this rounds to a whole number, and leaves that number's biased exponent in the lowest bits.
+inline constexpr float rounder = 0x1.8p23F + 127;
+
+/// 2 to the power of a whole number from -127 to 128, to which `rounder` was added. The ends give 0 and infinity.
+HWY_INLINE Vec whole_power_of_two(Vec rounded) {
+  return hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), rounded)));
+}
+
+/// 2 to the power x, for x from -127 to 128, to within 2e-7 of itself. It is 0 below -126.5.
 template <int Count>
 HWY_INLINE void powers_of_two(Vec (&x)[Count]) {
-  // Adding this rounds to a whole number, and leaves that number's biased exponent in the lowest bits.
-  const Vec rounder = splat(0x1.8p23F + 127);
-  const hn::RebindToSigned<Floats> ints;
   Vec rounded[Count];
   Vec fraction[Count];
-  ANYSIZE_EACH(i) x[i] = larger(splat(-127), x[i]);
-  ANYSIZE_EACH(i) rounded[i] = x[i] + rounder;
-  ANYSIZE_EACH(i) fraction[i] = x[i] - (rounded[i] - rounder);
+  ANYSIZE_EACH(i) rounded[i] = x[i] + splat(rounder);
+  ANYSIZE_EACH(i) fraction[i] = x[i] - (rounded[i] - splat(rounder));
   // A minimax fit from -0.5 to 0.5.
   polynomials(fraction, {0.00132647387F, 0.00967151667F, 0.0555073375F, 0.24022242F, 0.693146978F}, 1, x);
-  ANYSIZE_EACH(i) x[i] *= hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(ints, rounded[i])));
+  ANYSIZE_EACH(i) x[i] *= whole_power_of_two(rounded[i]);
 }
 
 /// exp(x - peak), for no x above the peak.
 template <int Count>
 HWY_INLINE void exponentials(Vec (&x)[Count], Vec peak) {
-  ANYSIZE_EACH(i) x[i] = (x[i] - peak) * splat(std::numbers::log2e_v<float>);
+  ANYSIZE_EACH(i) x[i] = larger(splat(-127), (x[i] - peak) * splat(std::numbers::log2e_v<float>));
   powers_of_two(x);
 }
 
@@ -96,12 +101,31 @@ HWY_INLINE Vec exponential(Vec x, Vec peak) {
   return one[0];
 }
 
-/// to = 1 + exp(-slope * x), the inverse of a sigmoid
+/// 1 / (1 + exp(-slope * x)), to within 5e-7 of itself, besides rounding. It is 0 below 1e-37.
 template <int Count>
-HWY_INLINE void inverse_sigmoids(const Vec (&x)[Count], float slope, Vec (&to)[Count]) {
-  ANYSIZE_EACH(i) to[i] = smaller(splat(128), x[i] * splat(-slope * std::numbers::log2e_v<float>));
-  powers_of_two(to);
-  ANYSIZE_EACH(i) to[i] += splat(1);
+HWY_INLINE void sigmoids(Vec (&x)[Count], float slope) {
+  const float rate = -slope * std::numbers::log2e_v<float>;
+  const float limit = 127 / std::abs(rate);
+  Vec rounded[Count];
+  ANYSIZE_EACH(i) x[i] = clamp(x[i], splat(-limit), splat(limit));
+  ANYSIZE_EACH(i) rounded[i] = hn::MulAdd(x[i], splat(rate), splat(rounder));
+  ANYSIZE_EACH(i) x[i] = hn::MulAdd(x[i], splat(rate), splat(rounder) - rounded[i]);
+  // The power of the fraction is fitted by a ratio of quadratics, whose division is the one that is needed anyway.
+  const Vec linear = splat(8.677839F);
+  const Vec constant = splat(25.039106F);
+  ANYSIZE_EACH(i) {
+    const Vec above = hn::MulAdd(x[i], x[i] + linear, constant);
+    const Vec below = hn::MulAdd(x[i], x[i] - linear, constant);
+    x[i] = below / hn::MulAdd(above, whole_power_of_two(rounded[i]), below);
+  }
+}
+
+template <int Count>
+HWY_INLINE void swishes(Vec (&x)[Count], float slope) {
+  Vec gates[Count];
+  ANYSIZE_EACH(i) gates[i] = x[i];
+  sigmoids(gates, slope);
+  ANYSIZE_EACH(i) x[i] *= gates[i];
 }
 
 /// To within 2e-7, and from -5 on to within 1e-4 of itself, besides rounding.
@@ -109,8 +133,8 @@ template <int Count>
 HWY_INLINE void gelus(Vec (&x)[Count]) {
   Vec size[Count];
   Vec tail[Count];
-  ANYSIZE_EACH(i) size[i] = smaller(splat(14), hn::Abs(x[i]));
-  // A minimax fit to log2 of the normal distribution's tail. At 14 it is below -127, so the tail is 0 from there on.
+  ANYSIZE_EACH(i) size[i] = smaller(splat(13.8F), hn::Abs(x[i]));
+  // A minimax fit to log2 of the normal distribution's tail. At 13.8 it is -126.8, so the tail is 0 from there on.
   polynomials(size,
               {-6.95677368e-07F, 4.26863291e-05F, -0.000811915982F, 0.00815523299F, -0.0534458789F, -0.458806984F,
                -1.15116654F},

@@ -28,26 +28,13 @@ HWY_INLINE void map_together(const float* from, float* to, int64_t count, const 
   });
 }
 
-template <int Count>
-HWY_INLINE void sigmoids(Vec (&x)[Count]) {
-  inverse_sigmoids(x, 1, x);
-  ANYSIZE_EACH(i) x[i] = splat(1) / x[i];
-}
-
-template <int Count>
-HWY_INLINE void swishes(Vec (&x)[Count], float slope) {
-  Vec divisor[Count];
-  inverse_sigmoids(x, slope, divisor);
-  ANYSIZE_EACH(i) x[i] = x[i] / divisor[i];
-}
-
 /// (1 + tanh(u)) / 2 is sigmoid(2u).
 template <int Count>
 HWY_INLINE void tanh_gelus(Vec (&x)[Count]) {
-  Vec divisor[Count];
-  ANYSIZE_EACH(i) divisor[i] = x[i] * hn::MulAdd(splat(0.044715F), x[i] * x[i], splat(1));
-  inverse_sigmoids(divisor, 1.5957691216F, divisor);
-  ANYSIZE_EACH(i) x[i] = x[i] / divisor[i];
+  Vec gates[Count];
+  ANYSIZE_EACH(i) gates[i] = x[i] * hn::MulAdd(splat(0.044715F), x[i] * x[i], splat(1));
+  sigmoids(gates, 1.5957691216F);
+  ANYSIZE_EACH(i) x[i] *= gates[i];
 }
 
 /// tanh(log(1 + e)) is n / (n + 2), for n = e * (e + 2).
@@ -93,7 +80,7 @@ void unary(Function function, float alpha, float beta, const float* from, float*
     ANYSIZE_UNARY(reciprocal, splat(1) / x);
     ANYSIZE_UNARY(relu, larger(splat(0), x));
     ANYSIZE_UNARY(round, hn::Round(x));
-    ANYSIZE_TOGETHER(sigmoid, sigmoids(x));
+    ANYSIZE_TOGETHER(sigmoid, sigmoids(x, 1));
     ANYSIZE_UNARY(softplus, softplus(x));
     ANYSIZE_UNARY(sqrt, hn::Sqrt(x));
     ANYSIZE_TOGETHER(swish, swishes(x, alpha));

@@ -4,8 +4,9 @@ HWY_BEFORE_NAMESPACE();
 namespace anysize::cpu::HWY_NAMESPACE {
 namespace {
 
-/// `Width` vectors of channels of one output. Its taps in each row are `taps` pixels from the offset `first` on.
-template <bool IsMax, int Width>
+/// `Width` vectors of channels of one output, or if `AlongRow` of outputs that have one channel. The first's taps in
+/// each row are `taps` pixels from the offset `first` on.
+template <bool IsMax, int Width, bool AlongRow = false>
 HWY_INLINE void pool_pixel(const PoolRow& row, int64_t x, int64_t first, int64_t taps, int64_t channel, int64_t count) {
   const int64_t step = row.window.dilation * row.input_step;
   Vec totals[Width];
@@ -23,11 +24,13 @@ HWY_INLINE void pool_pixel(const PoolRow& row, int64_t x, int64_t first, int64_t
   }
   float* to = row.output + x * row.output_step + channel;
   ANYSIZE_UNROLL
-  for (int v = 0; v < Width; ++v)
-    store_some(IsMax ? totals[v] : totals[v] * splat(row.scales[x]), to + v * lanes, count);
+  for (int v = 0; v < Width; ++v) {
+    if constexpr (!IsMax) totals[v] *= AlongRow ? load(row.scales + x + v * lanes) : splat(row.scales[x]);
+    store_some(totals[v], to + v * lanes, count);
+  }
 }
 
-/// For a single channel, which would fill one lane of a vector.
+/// For a single channel, where neighbours cannot share a vector.
 template <bool IsMax>
 HWY_INLINE void pool_element(const PoolRow& row, int64_t x, int64_t first, int64_t taps) {
   const int64_t step = row.window.dilation * row.input_step;
@@ -52,7 +55,19 @@ void pool_row(const PoolRow& row) {
     while (taps > 0 && column + (taps - 1) * dilation >= row.input_width) --taps;
     const int64_t first = column * row.input_step;
     if (row.channels == 1) {
-      pool_element<IsMax>(row, x, first, taps);
+      // The outputs from here on whose windows lie inside, each one element after the other.
+      const bool are_adjacent = taps == kernel && stride == 1 && row.input_step == 1 && row.output_step == 1;
+      const int64_t inside =
+          are_adjacent ? std::min(row.width - x, row.input_width - column - (kernel - 1) * dilation) : 0;
+      if (inside >= wide * lanes) {
+        pool_pixel<IsMax, wide, true>(row, x, first, taps, 0, lanes);
+        x += wide * lanes - 1;
+      } else if (inside >= lanes) {
+        pool_pixel<IsMax, 1, true>(row, x, first, taps, 0, lanes);
+        x += lanes - 1;
+      } else {
+        pool_element<IsMax>(row, x, first, taps);
+      }
       continue;
     }
     int64_t channel = 0;

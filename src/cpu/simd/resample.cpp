@@ -1,4 +1,6 @@
 // The two passes of a separable Resize: along a row, and between rows.
+#include <hwy/cache_control.h>
+
 #include "cpu/simd/vector.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,6 +23,26 @@ void blend(const float* const* rows, const float* weights, int64_t taps, Target 
       store_some(sum, to[piece] + i, count);
     });
   }
+}
+
+/// Only whole cache lines can bypass the cache.
+void stream_blend(const float* const* rows, const float* weights, float* to, int64_t length) {
+  constexpr int64_t line = 64 / sizeof(float);
+  const int64_t head = std::min<int64_t>(-reinterpret_cast<std::uintptr_t>(to) / sizeof(float) % line, length);
+  const int64_t tail = length - (length - head) % line;
+  __builtin_prefetch(to + tail, 1);
+  const auto blend_part = [&](int64_t begin, int64_t end) HWY_ATTR {
+    const float* parts[] = {rows[0] + begin, rows[1] + begin};
+    blend<2>(parts, weights, 2, {to + begin}, 1, end - begin);
+  };
+  blend_part(0, head);
+  const float* first = rows[0];
+  const float* second = rows[1];
+  const Vec first_weight = splat(weights[0]);
+  const Vec second_weight = splat(weights[1]);
+  for (int64_t i = head; i < tail; i += lanes)
+    hn::Stream(hn::MulAdd(load(second + i), second_weight, load(first + i) * first_weight), floats, to + i);
+  blend_part(tail, length);
 }
 
 void blend_rows(const float* const* rows, const float* weights, int64_t taps, Target to, int64_t pieces,
@@ -76,6 +98,8 @@ void resample_pixels(const RowSampling& given, Source from, Target to, int64_t c
 
 void add_resample(Kernels& table) {
   table.blend_rows = blend_rows;
+  table.stream_blend = stream_blend;
+  table.flush_streams = hwy::FlushStream;
   table.resample_plane = resample_plane;
   table.resample_pixels = resample_pixels;
 }

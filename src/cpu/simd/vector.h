@@ -69,6 +69,18 @@ HWY_INLINE void for_each_vector(int64_t length, const Body& body) {
   if (start < length) body(start, length - start);
 }
 
+/// sum += a * b. Short of registers, GCC would write the sum over a factor and move it back. The moves are free only
+/// while the core has no second thread to decode for.
+HWY_INLINE void add_product(Vec& sum, Vec a, Vec b) {
+#if HWY_TARGET == HWY_AVX2
+  auto raw = sum.raw;
+  asm("vfmadd231ps %2, %1, %0" : "+x"(raw) : "x"(a.raw), "x"(b.raw));
+  sum = Vec{raw};
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 // Where either is NaN these give `b`, as x86 does by itself. Highway's own would drop the NaN on Arm.
 HWY_INLINE Vec larger(Vec a, Vec b) { return HWY_ARCH_X86 ? hn::Max(a, b) : hn::IfThenElse(a > b, a, b); }
 HWY_INLINE Vec smaller(Vec a, Vec b) { return HWY_ARCH_X86 ? hn::Min(a, b) : hn::IfThenElse(a < b, a, b); }
@@ -78,40 +90,6 @@ HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return smaller(high, larger(low
 HWY_INLINE Vec hard_swish(Vec x) { return x * clamp(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), splat(0), splat(1)); }
 
 void unary(Function function, float alpha, float beta, const float* from, float* to, int64_t count);
-
-/// Branches once for a whole tile. `add_residual` adds that to `values`, if there is one.
-template <int Count, class AddResidual>
-HWY_INLINE void finish(const Epilogue* epilogue, Vec (&values)[Count], const AddResidual& add_residual) {
-  if (HWY_LIKELY(epilogue == nullptr || !epilogue->adds_residual_last)) add_residual();
-  if (epilogue == nullptr) return;
-  const Vec alpha = splat(epilogue->alpha);
-  if (HWY_LIKELY(epilogue->kind == Epilogue::Kind::clamp)) {
-    const Vec beta = splat(epilogue->beta);
-    ANYSIZE_UNROLL
-    for (Vec& value : values) value = clamp(value, alpha, beta);
-  } else if (epilogue->kind == Epilogue::Kind::leaky) {
-    ANYSIZE_UNROLL
-    for (Vec& value : values) value = hn::Max(value * alpha, value);
-  } else if (epilogue->kind == Epilogue::Kind::hard_swish) {
-    ANYSIZE_UNROLL
-    for (Vec& value : values) value = hard_swish(value);
-  } else if (epilogue->kind == Epilogue::Kind::function) {
-    // These need registers of their own, so the tile steps aside into the first-level cache.
-    HWY_ALIGN float tile[Count * lanes];
-    ANYSIZE_UNROLL
-    for (int i = 0; i < Count; ++i) store(values[i], tile + i * lanes);
-    unary(epilogue->function, epilogue->alpha, epilogue->beta, tile, tile, Count * lanes);
-    ANYSIZE_UNROLL
-    for (int i = 0; i < Count; ++i) values[i] = load(tile + i * lanes);
-  }
-  if (HWY_UNLIKELY(epilogue->is_scaled)) {
-    const Vec scale = splat(epilogue->scale);
-    const Vec shift = splat(epilogue->shift);
-    ANYSIZE_UNROLL
-    for (Vec& value : values) value = hn::MulAdd(value, scale, shift);
-  }
-  if (HWY_UNLIKELY(epilogue->adds_residual_last)) add_residual();
-}
 
 // Each file fills in its own entries of the table.
 void add_gemm(Kernels& table);

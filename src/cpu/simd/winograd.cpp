@@ -3,7 +3,7 @@
 // ../conv/winograd.cpp.
 #include <numbers>
 
-#include "cpu/simd/vector.h"
+#include "cpu/simd/epilogue.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace anysize::cpu::HWY_NAMESPACE {
