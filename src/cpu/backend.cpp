@@ -46,14 +46,17 @@ class CpuBackend final : public Backend {
   }
 
   bool lower(const Node& node, Lowering& lowering) const override {
-    for (LowerFunction* lower : {lower_quantized, lower_cast, lower_mask, lower_arg_extreme, lower_recurrent}) {
+    for (LowerFunction* lower : {lower_quantized, lower_cast, lower_mask, lower_arg_extreme, lower_top_k,
+                                 lower_gather_elements, lower_recurrent}) {
       if (lower(node, lowering, machine_)) return true;
     }
     if (!is_plain_float(node, lowering)) return false;
-    for (LowerFunction* lower : {lower_pool, lower_channel_layer, lower_attention, lower_grid_sample}) {
+    for (LowerFunction* lower : {lower_pool, lower_channel_layer, lower_attention, lower_grid_sample, lower_roi_align,
+                                 lower_deform_conv, lower_dft, lower_cumulative_sum}) {
       if (lower(node, lowering, machine_)) return true;
     }
-    return lower_by_recipe(node, lowering, VectorPrimitives(machine_));
+    return lower_by_recipe(node, lowering, VectorPrimitives(machine_)) ||
+           lower_library_function(node, lowering, machine_);
   }
 
   std::optional<Step> fuse(const Step& producer, const Step& consumer, const TypicalSizes& typical) const override {

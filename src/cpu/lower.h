@@ -16,12 +16,19 @@ LowerFunction lower_attention;
 LowerFunction lower_grid_sample;
 LowerFunction lower_pool;
 LowerFunction lower_channel_layer;
+LowerFunction lower_cumulative_sum;
+LowerFunction lower_deform_conv;
+LowerFunction lower_dft;
+LowerFunction lower_library_function;
+LowerFunction lower_roi_align;
 
 // These check types themselves.
 LowerFunction lower_arg_extreme;
 LowerFunction lower_cast;
+LowerFunction lower_gather_elements;
 LowerFunction lower_mask;
 LowerFunction lower_recurrent;
+LowerFunction lower_top_k;
 
 /// For quantized operators and int8 tensors.
 LowerFunction lower_quantized;

@@ -8,18 +8,27 @@ namespace anysize {
 namespace {
 
 /// `Bytes` is the size of a run where that is worth knowing when compiling, and else 0.
-template <std::size_t Bytes>
+template <std::size_t Bytes, bool Gathers>
 void copy_runs_of(const std::byte* from, std::span<const int64_t> offsets, int64_t unit, std::size_t bytes,
                   std::byte* to) {
   const std::size_t size = Bytes != 0 ? Bytes : bytes;
   for (const int64_t offset : offsets) {
-    std::memcpy(to, from + offset * unit, size);
-    to += size;
+    if constexpr (Gathers) {
+      std::memcpy(to, from + offset * unit, size);
+      to += size;
+    } else {
+      std::memcpy(to + offset * unit, from, size);
+      from += size;
+    }
   }
 }
 
+template <bool Gathers = true>
 auto* run_copier(std::size_t bytes) {
-  return bytes == 1 ? copy_runs_of<1> : bytes == 4 ? copy_runs_of<4> : bytes == 8 ? copy_runs_of<8> : copy_runs_of<0>;
+  return bytes == 1   ? copy_runs_of<1, Gathers>
+         : bytes == 4 ? copy_runs_of<4, Gathers>
+         : bytes == 8 ? copy_runs_of<8, Gathers>
+                      : copy_runs_of<0, Gathers>;
 }
 
 }  // namespace
@@ -64,6 +73,12 @@ void copy_runs(const Tensor& from, std::span<const int64_t> offsets, int64_t run
   const auto element_bytes = static_cast<int64_t>(size_of(from.dtype()));
   const std::size_t bytes = run_length * element_bytes;
   run_copier(bytes)(element_at(from, 0), offsets, element_bytes, bytes, element_at(to, 0));
+}
+
+void place_runs(const Tensor& from, std::span<const int64_t> offsets, int64_t run_length, Tensor& to) {
+  const auto element_bytes = static_cast<int64_t>(size_of(from.dtype()));
+  const std::size_t bytes = run_length * element_bytes;
+  run_copier<false>(bytes)(element_at(from, 0), offsets, element_bytes, bytes, element_at(to, 0));
 }
 
 void take(const Tensor& from, int64_t axis, std::span<const int64_t> places, Tensor& to) {

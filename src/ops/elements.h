@@ -86,6 +86,9 @@ Tensor broadcast_to(const Tensor& tensor, const Shape& shape);
 /// Fills `to` with the runs of `run_length` elements that start at `offsets` in `from`.
 void copy_runs(const Tensor& from, std::span<const int64_t> offsets, int64_t run_length, Tensor& to);
 
+/// The other way round: the runs that fill `from` go to `offsets` in `to`, in order.
+void place_runs(const Tensor& from, std::span<const int64_t> offsets, int64_t run_length, Tensor& to);
+
 /// Fills `to` with the slices of `from` at these places along `axis`, which must be in range.
 void take(const Tensor& from, int64_t axis, std::span<const int64_t> places, Tensor& to);
 

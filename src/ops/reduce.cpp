@@ -103,53 +103,23 @@ void follow(Kind kind, Inference& node, const std::vector<int64_t>& axes) {
 }
 
 /// CumSum and CumProd.
-struct Cumulative final : Op {
-  bool multiplies = false;
-  bool exclusive = false;
-  bool reverse = false;
-
-  template <class Value, class Combine>
-  void scan(std::vector<Value>& values, const Shape& shape, int64_t axis, const Value& neutral, Combine combine) const {
-    const auto [outer, length, inner] = AroundAxis(shape, normalize_axis(axis, ssize(shape)));
-    if (values.empty()) return;
-    std::vector<Value> totals;
-    for (int64_t block = 0; block < outer; ++block) {
-      totals.assign(inner, neutral);
-      for (int64_t step = 0; step < length; ++step) {
-        Value* row = &values[(block * length + (reverse ? length - 1 - step : step)) * inner];
-        for (int64_t i = 0; i < inner; ++i) {
-          const Value before = std::exchange(totals[i], combine(totals[i], row[i]));
-          row[i] = exclusive ? before : totals[i];
-        }
+template <class Value, class Combine>
+void scan(const Cumulative& op, std::vector<Value>& values, const Shape& shape, int64_t axis, const Value& neutral,
+          Combine combine) {
+  const auto [outer, length, inner] = AroundAxis(shape, normalize_axis(axis, ssize(shape)));
+  if (values.empty()) return;
+  std::vector<Value> totals;
+  for (int64_t block = 0; block < outer; ++block) {
+    totals.assign(inner, neutral);
+    for (int64_t step = 0; step < length; ++step) {
+      Value* row = &values[(block * length + (op.reverse ? length - 1 - step : step)) * inner];
+      for (int64_t i = 0; i < inner; ++i) {
+        const Value before = std::exchange(totals[i], combine(totals[i], row[i]));
+        row[i] = op.exclusive ? before : totals[i];
       }
     }
   }
-
-  void infer(Inference& node) const override {
-    const Fact& input = node.input(0);
-    expect_indices(node, 1);
-    expect_size(node, 1, 1);
-    node.set_output(0, input.dtype, input.shape);
-    const auto axis = node.constant_ints(1);
-    if (axis) normalize_axis(axis->front(), input.rank());
-    if (!axis || !input.elements) return;
-    std::vector<KnownScalar> formulas(input.elements->begin(), input.elements->end());
-    scan(formulas, to_shape(input.shape).value(), axis->front(), cast_formula(input.dtype, Expr(multiplies ? 1 : 0)),
-         combine_formulas(multiplies ? Function::multiply : Function::add, input.dtype));
-    set_formulas(node, formulas);
-  }
-
-  void run(Call& call) const override {
-    const Tensor& input = call.input(0);
-    const int64_t axis = read_as<int64_t>(call.input(1))[0];
-    with_wide_type(input.dtype(), [&]<class Wide>(Wide) {
-      std::vector<Wide> values = read_as<Wide>(input);
-      scan(values, input.shape(), axis, Wide(multiplies),
-           [this](Wide a, Wide b) { return multiplies ? wrapping_multiply(a, b) : wrapping_add(a, b); });
-      write_from(values, call.output());
-    });
-  }
-};
+}
 
 struct LogCumSumExp final : Op {
   int64_t axis = 0;
@@ -168,7 +138,7 @@ struct LogCumSumExp final : Op {
 
   void run(Call& call) const override {
     std::vector<double> values = read_as<double>(call.input(0));
-    Cumulative().scan(values, call.input(0).shape(), axis, -std::numeric_limits<double>::infinity(), log_add_exp);
+    scan(Cumulative(), values, call.input(0).shape(), axis, -std::numeric_limits<double>::infinity(), log_add_exp);
     write_from(values, call.output());
   }
 };
@@ -192,6 +162,32 @@ OpPointer make_cumulative(const OpSpec& spec, bool multiplies) {
 }
 
 }  // namespace
+
+void Cumulative::infer(Inference& node) const {
+  const Fact& input = node.input(0);
+  expect_indices(node, 1);
+  expect_size(node, 1, 1);
+  node.set_output(0, input.dtype, input.shape);
+  const auto axis = node.constant_ints(1);
+  if (axis) normalize_axis(axis->front(), input.rank());
+  if (!axis || !input.elements) return;
+  std::vector<KnownScalar> formulas(input.elements->begin(), input.elements->end());
+  scan(*this, formulas, to_shape(input.shape).value(), axis->front(),
+       cast_formula(input.dtype, Expr(multiplies ? 1 : 0)),
+       combine_formulas(multiplies ? Function::multiply : Function::add, input.dtype));
+  set_formulas(node, formulas);
+}
+
+void Cumulative::run(Call& call) const {
+  const Tensor& input = call.input(0);
+  const int64_t axis = read_as<int64_t>(call.input(1))[0];
+  with_wide_type(input.dtype(), [&]<class Wide>(Wide) {
+    std::vector<Wide> values = read_as<Wide>(input);
+    scan(*this, values, input.shape(), axis, Wide(multiplies),
+         [this](Wide a, Wide b) { return multiplies ? wrapping_multiply(a, b) : wrapping_add(a, b); });
+    write_from(values, call.output());
+  });
+}
 
 std::optional<std::vector<int64_t>> Reduce::axes(const Operands& inputs) const {
   if (!inputs.has_input(1) || product(inputs.shape(1)) == 0) {

@@ -20,4 +20,14 @@ struct Reduce final : Op {
   void run(Call& call) const override;
 };
 
+/// CumSum and CumProd. Input 1 is the axis.
+struct Cumulative final : Op {
+  bool multiplies = false;
+  bool exclusive = false;
+  bool reverse = false;
+
+  void infer(Inference& node) const override;
+  void run(Call& call) const override;
+};
+
 }  // namespace anysize

@@ -1,7 +1,6 @@
 // The scatters, and the gathers that are their inverses: each pair finds its places in the data in one way.
 #include "ops/scatter.h"
 
-#include <cstring>
 #include <utility>
 
 #include "base/convert.h"
@@ -135,14 +134,7 @@ void scatter(const Tensor& data, const Tensor& updates, const Places& places, Sc
     return with_wide_type(data.dtype(),
                           [&]<class Wide>(Wide) { accumulate<Wide>(updates, places, reduction, output); });
   }
-  const std::size_t element_bytes = size_of(data.dtype());
-  const std::size_t bytes = places.run_length * element_bytes;
-  const std::byte* from = element_at(updates, 0);
-  std::byte* to = element_at(output, 0);
-  for (const int64_t offset : places.offsets) {
-    std::memcpy(to + offset * element_bytes, from, bytes);
-    from += bytes;
-  }
+  place_runs(updates, places.offsets, places.run_length, output);
 }
 
 struct TensorScatter final : Op {

@@ -221,5 +221,55 @@ TEST(CpuGridSample, AnyModeInsideAndOutside) {
   });
 }
 
+TEST(CpuRoiAlign, BoxesInsideOutsideAndReversed) {
+  for_all(50, [] {
+    Fusion graph;
+    const Shape shape = {2, one_of({1, 3, 8, 21}), draw(1, 14), draw(1, 14)};
+    const int64_t count = draw(1, 5);
+    const ValueId picture = float_input(graph, {-1, -1, -1, -1});
+    const ValueId boxes = graph.add("Add", {graph.fixed({count, 4}, 16), graph.number(8)});
+    const Attributes attributes = {
+        {"output_height", draw(1, 3)},
+        {"output_width", draw(1, 3)},
+        {"sampling_ratio", draw(0, 3)},
+        {"spatial_scale", one_of({1.0F, 0.5F})},
+        {"coordinate_transformation_mode", std::string(one_of({"half_pixel", "output_half_pixel"}))}};
+    graph.check(graph.add("RoiAlign", {picture, boxes, graph.ints(draw_list(count, 0, 1))}, attributes), {{shape}},
+                "roi-align");
+  });
+}
+
+TEST(CpuDeformConv, AnyWindowAndGroupsWithAndWithoutAMask) {
+  for_all(30, [] {
+    Fusion graph;
+    const int64_t groups = one_of({1, 2});
+    const int64_t offset_groups = one_of({1, 3});
+    const int64_t channels = groups * offset_groups * draw(1, 5);
+    const Shape kernel = draw_list(2, 1, 3);
+    const Shape strides = draw_list(2, 1, 2);
+    const Shape dilations = draw_list(2, 1, 2);
+    const Shape pads = draw_list(4, 0, 2);
+    const Shape input = {draw(1, 2), channels, draw(5, 20), one_of({5, 70})};
+    Shape fields = {input[0], offset_groups * kernel[0] * kernel[1]};
+    for (const int axis : {0, 1})
+      fields.push_back((input[2 + axis] + pads[axis] + pads[2 + axis] - (kernel[axis] - 1) * dilations[axis] - 1) /
+                           strides[axis] +
+                       1);
+    const int64_t outputs = groups * draw(1, 20);
+    const ValueId x = float_input(graph, {-1, channels, -1, -1});
+    const ValueId offsets = graph.add("Mul", {float_input(graph, {-1, 2 * fields[1], -1, -1}), graph.number(3)});
+    const ValueId mask = float_input(graph, {-1, fields[1], -1, -1});
+    const ValueId result = graph.add("DeformConv",
+                                     {x, graph.fixed({outputs, channels / groups, kernel[0], kernel[1]}), offsets,
+                                      draw_flag() ? graph.fixed({outputs}) : absent, draw_flag() ? mask : absent},
+                                     {{"group", groups},
+                                      {"offset_group", offset_groups},
+                                      {"strides", strides},
+                                      {"dilations", dilations},
+                                      {"pads", pads}});
+    graph.check(result, {{input, {fields[0], 2 * fields[1], fields[2], fields[3]}, fields}}, "deform > pointwise");
+  });
+}
+
 }  // namespace
 }  // namespace anysize::test

@@ -258,6 +258,81 @@ TEST(CpuMasks, ArgMaxAndArgMinWithTies) {
   });
 }
 
+TEST(CpuTopK, AnyAxisWithTiesAndNaN) {
+  for_all(60, [] {
+    Problem problem;
+    GraphBuilder& graph = problem.graph;
+    const Shape shape = draw_shape(draw(1, 3));
+    const int64_t axis = draw(0, ssize(shape) - 1);
+    const ValueId x = graph.add("Round", {graph.add("Mul", {problem.input(shape), graph.scalar(DType::float32, 9)})});
+    const auto results = graph.add("TopK",
+                                   {graph.add(one_of({"Identity", "Sqrt", "Reciprocal"}), {x}),
+                                    graph.ints({draw(0, std::min(shape[axis], one_of<int64_t>({3, 99})))})},
+                                   {{"axis", axis}, {"largest", draw(0, 1)}}, 2);
+    graph.output(results[0]);
+    problem.check(results[1]);
+  });
+}
+
+TEST(CpuCumSum, AnyAxisAndDirection) {
+  for_all(40, [] {
+    Problem problem;
+    const int64_t rank = draw(1, 4);
+    problem.check(problem.graph.add("CumSum",
+                                    {problem.input(draw_shape(rank)),
+                                     problem.graph.scalar(DType::int64, static_cast<double>(draw(-rank, rank - 1)))},
+                                    {{"exclusive", draw(0, 1)}, {"reverse", draw(0, 1)}}));
+  });
+}
+
+TEST(CpuGatherElements, IndicesFromEitherEndThatMayBeExpanded) {
+  for_all(40, [] {
+    Problem problem;
+    const Shape shape = draw_shape(draw(1, 4));
+    const int64_t axis = draw(0, ssize(shape) - 1);
+    Shape picked;
+    for (const int64_t length : shape) picked.push_back(draw(1, std::min<int64_t>(length, 9)));
+    picked[axis] = draw(1, 7);
+    Shape stored = picked;
+    stored[draw(0, ssize(shape) - 1)] = 1;
+    GraphBuilder& graph = problem.graph;
+    const ValueId places =
+        graph.add("Mul", {problem.input(stored), graph.scalar(DType::float32, static_cast<double>(shape[axis]) - 0.5)});
+    const ValueId indices = graph.add(
+        "Expand", {graph.add("Cast", {graph.add("Floor", {places})}, {{"to", int64_t{7}}}), graph.ints(picked)});
+    graph.output(graph.add("GatherElements", {problem.input(shape), indices}, {{"axis", axis}}));
+    if (!check_back_ends(graph.graph(), {problem.run}).contains("gather")) falsified("it fell back");
+  });
+}
+
+TEST(CpuDft, AnyLengthAndAxisInBothDirections) {
+  for_all(60, [] {
+    Problem problem;
+    Shape shape = draw_shape(draw(1, 3));
+    const int64_t axis = draw(0, ssize(shape) - 1);
+    shape[axis] = one_of({2, 3, 8, 30, 64, 67});
+    const int64_t inverse = draw(0, 1);
+    const int64_t onesided = draw(0, 1);
+    shape.push_back(onesided == 1 ? 1 + inverse : draw(1, 2));
+    GraphBuilder& graph = problem.graph;
+    const auto number = [&](int64_t value) { return graph.scalar(DType::int64, static_cast<double>(value)); };
+    problem.check(graph.add("DFT", {problem.input(shape), draw(0, 1) == 0 ? absent : number(draw(1, 40)), number(axis)},
+                            {{"inverse", inverse}, {"onesided", onesided}}));
+  });
+}
+
+TEST(CpuElementwise, AnglesAndPowers) {
+  for_all(20, [] {
+    Problem problem;
+    GraphBuilder& graph = problem.graph;
+    const Shape shape = draw_shape(draw(1, 3));
+    const ValueId wave = graph.add(one_of({"Sin", "Cos", "Tan", "Atan"}), {problem.input(shape)});
+    const ValueId exponent = draw(0, 1) == 0 ? graph.add("Abs", {problem.input({shape.back()})})
+                                             : graph.scalar(DType::float32, one_of({2.2, 4.0}));
+    problem.check(graph.add("Pow", {wave, exponent}));
+  });
+}
+
 TEST(CpuElementwise, ClipBetweenComputedBounds) {
   for_all(12, [] {
     Problem problem;

@@ -1,6 +1,8 @@
-// Elementwise work on masks and label maps: comparisons, logic, Where, integer arithmetic and their casts.
-// Memory bounds it, so these are plain loops that the compiler vectorises.
+// Elementwise work in plain loops. That on masks and label maps (comparisons, logic, Where, integer arithmetic and
+// their casts) is bound by memory, and the compiler vectorises it. Angles and powers go to the C library, which keeps
+// whole powers exact and large angles right.
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <utility>
@@ -13,7 +15,7 @@ namespace anysize::cpu {
 namespace {
 
 constexpr std::size_t most_inputs = 3;
-using MaskNest = LoopNest<most_inputs + 1>;
+using ElementNest = LoopNest<most_inputs + 1>;
 using Inputs = std::array<const void*, most_inputs>;
 /// Over `count` adjacent elements of each operand.
 using Loop = void (*)(const Inputs& inputs, void* output, int64_t count);
@@ -74,6 +76,23 @@ Loop loop_on_flags(Function function) {
   }
 }
 
+Loop library_loop(Function function) {
+  switch (function) {
+    case Function::atan: return loop_of<float, float>([](float x) { return std::atan(x); });
+    case Function::cos: return loop_of<float, float>([](float x) { return std::cos(x); });
+    case Function::sin: return loop_of<float, float>([](float x) { return std::sin(x); });
+    case Function::tan: return loop_of<float, float>([](float x) { return std::tan(x); });
+    case Function::pow: return loop_of<float, float, float>([](float x, float y) { return std::pow(x, y); });
+    default: return nullptr;
+  }
+}
+
+struct LoopKind {
+  const char* name;
+  /// For one element.
+  double cycles;
+};
+
 Loop cast_loop(DType from, DType to) {
   const auto is_true = [](auto x) { return x != 0; };
   if (from == DType::boolean) return with_type(to, [&]<class To>(To) { return loop_of<To, Flag>(is_true); });
@@ -87,37 +106,38 @@ Loop cast_loop(DType from, DType to) {
 }
 
 /// The inputs are broadcast to the output, which is dense.
-class MaskKernel final : public Kernel {
+class LoopKernel final : public Kernel {
  public:
-  MaskKernel(const Machine& machine, Loop loop) : machine_(machine), loop_(loop) {}
+  LoopKernel(const Machine& machine, Loop loop, LoopKind kind) : machine_(machine), loop_(loop), kind_(kind) {}
 
-  std::string name() const override { return "mask"; }
+  std::string name() const override { return kind_.name; }
 
   void run(const Launch& launch) const override {
-    const MaskNest nest(launch.outputs[0], launch.inputs);
-    machine_.split(nest.trips(0), static_cast<double>(nest.trips(0)) / 2, [&](Range elements, int /*thread*/) {
-      // For the inputs whose elements are not adjacent.
-      std::array<std::array<std::uint64_t, block_length>, most_inputs> blocks;
-      elements.for_each_line(nest[0].length, [&](int64_t line, Range mine) {
-        const MaskNest::Strides offsets = nest.offsets(1, line);
-        for (int64_t first = mine.begin; first < mine.end; first += block_length) {
-          const int64_t count = std::min(block_length, mine.end - first);
-          const auto start = [&](const Array& array, std::size_t i) {
-            return array.as<std::byte>() +
-                   (offsets[i] + first * nest[0].strides[i]) * static_cast<int64_t>(size_of(array.dtype));
-          };
-          Inputs inputs = {};
-          for (std::size_t i = 0; i < launch.inputs.size(); ++i) {
-            const int64_t stride = nest[0].strides[i + 1];
-            const std::byte* from = start(launch.inputs[i], i + 1);
-            inputs[i] = stride == 1 ? static_cast<const void*>(from) : blocks[i].data();
-            if (stride != 1 && (stride != 0 || first == mine.begin))
-              gather(from, stride, size_of(launch.inputs[i].dtype), blocks[i].data(), count);
-          }
-          loop_(inputs, start(launch.outputs[0], 0), count);
-        }
-      });
-    });
+    const ElementNest nest(launch.outputs[0], launch.inputs);
+    machine_.split(
+        nest.trips(0), static_cast<double>(nest.trips(0)) * kind_.cycles, [&](Range elements, int /*thread*/) {
+          // For the inputs whose elements are not adjacent.
+          std::array<std::array<std::uint64_t, block_length>, most_inputs> blocks;
+          elements.for_each_line(nest[0].length, [&](int64_t line, Range mine) {
+            const ElementNest::Strides offsets = nest.offsets(1, line);
+            for (int64_t first = mine.begin; first < mine.end; first += block_length) {
+              const int64_t count = std::min(block_length, mine.end - first);
+              const auto start = [&](const Array& array, std::size_t i) {
+                return array.as<std::byte>() +
+                       (offsets[i] + first * nest[0].strides[i]) * static_cast<int64_t>(size_of(array.dtype));
+              };
+              Inputs inputs = {};
+              for (std::size_t i = 0; i < launch.inputs.size(); ++i) {
+                const int64_t stride = nest[0].strides[i + 1];
+                const std::byte* from = start(launch.inputs[i], i + 1);
+                inputs[i] = stride == 1 ? static_cast<const void*>(from) : blocks[i].data();
+                if (stride != 1 && (stride != 0 || first == mine.begin))
+                  gather(from, stride, size_of(launch.inputs[i].dtype), blocks[i].data(), count);
+              }
+              loop_(inputs, start(launch.outputs[0], 0), count);
+            }
+          });
+        });
   }
 
  private:
@@ -134,6 +154,7 @@ class MaskKernel final : public Kernel {
 
   const Machine& machine_;
   Loop loop_;
+  LoopKind kind_;
 };
 
 Loop loop_for(const Node& node, const Lowering& lowering) {
@@ -147,14 +168,11 @@ Loop loop_for(const Node& node, const Lowering& lowering) {
   return with_type(dtype, [&]<class T>(T) { return loop_on_numbers<T>(op->function); });
 }
 
-}  // namespace
-
-bool lower_mask(const Node& node, Lowering& lowering, const Machine& machine) {
-  const Loop loop = loop_for(node, lowering);
-  if (loop == nullptr || lowering.fact(node.outputs[0]).rank() > MaskNest::most_axes) return false;
+bool lower_loop(const Node& node, Loop loop, LoopKind kind, Lowering& lowering, const Machine& machine) {
+  if (loop == nullptr || lowering.fact(node.outputs[0]).rank() > ElementNest::most_axes) return false;
   const Dims& shape = lowering.fact(node.outputs[0]).shape;
   const std::span operands(node.inputs.data(), op_as<Cast>(node) != nullptr ? 1 : node.inputs.size());
-  Step step{std::make_shared<MaskKernel>(machine, loop)};
+  Step step{std::make_shared<LoopKernel>(machine, loop, kind)};
   // The result lies as the last input of its own size does, which for Where is a picture sooner than its mask.
   Order order = row_major(ssize(shape));
   for (const ValueId operand : operands) {
@@ -166,6 +184,18 @@ bool lower_mask(const Node& node, Lowering& lowering, const Machine& machine) {
   step.outputs = {lowering.allocate_dense(node.outputs[0], order)};
   lowering.emit(std::move(step));
   return true;
+}
+
+}  // namespace
+
+bool lower_mask(const Node& node, Lowering& lowering, const Machine& machine) {
+  return lower_loop(node, loop_for(node, lowering), {"mask", 0.5}, lowering, machine);
+}
+
+bool lower_library_function(const Node& node, Lowering& lowering, const Machine& machine) {
+  const auto* op = op_as<Elementwise>(node);
+  return op != nullptr && node.inputs.back() != absent && lowering.fact(node.inputs.back()).dtype == DType::float32 &&
+         lower_loop(node, library_loop(op->function), {"scalar-math", 20}, lowering, machine);
 }
 
 }  // namespace anysize::cpu
