@@ -55,7 +55,7 @@ void Dft::run(Call& call) const {
 
   const auto x = read_as<double>(call.input(0));
   auto y = checked_zeros<double>(call.output().size());
-  Fourier<double, double> fourier(length);
+  Fourier<double> fourier(length);
   for (int64_t block = 0; block < from.outer; ++block) {
     for (int64_t place = 0; place < from.inner / parts; ++place) {
       checkpoint(fourier.operations());

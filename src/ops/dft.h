@@ -22,8 +22,8 @@ struct Dft final : Op {
   std::optional<Expr> signal_length(const Operands& inputs, int64_t axis) const;
 
   /// Calls `read(i)` for those of a line's `inputs` elements that it needs, and `write(i, value)` for all `outputs`.
-  template <class Real, class Number, class Read, class Write>
-  void transform_line(Fourier<Real, Number>& fourier, int64_t inputs, const Read& read, int64_t outputs,
+  template <class Number, class Read, class Write>
+  void transform_line(Fourier<Number>& fourier, int64_t inputs, const Read& read, int64_t outputs,
                       const Write& write) const {
     const std::span<Complex<Number>> line = fourier.line();
     const int64_t length = ssize(line);
@@ -34,7 +34,7 @@ struct Dft final : Op {
       if (gives_reals() && i > 0) line[length - i] = line[i].conjugate();
     }
     const std::span<const Complex<Number>> spectrum = fourier.transform();
-    const Real share = 1 / static_cast<Real>(length);
+    const double share = 1 / static_cast<double>(length);
     for (int64_t i = 0; i < outputs; ++i) write(i, inverse ? spectrum[i].conjugate().scaled(share) : spectrum[i]);
   }
 

@@ -21,19 +21,15 @@ struct Complex {
 
   Complex operator+(const Complex& other) const { return {real + other.real, imaginary + other.imaginary}; }
   Complex operator-(const Complex& other) const { return {real - other.real, imaginary - other.imaginary}; }
-  template <class Real>
-  Complex operator*(const Complex<Real>& other) const {
+  Complex operator*(const Complex<double>& other) const {
     return {real * other.real - imaginary * other.imaginary, real * other.imaginary + imaginary * other.real};
   }
-  template <class Real>
-  Complex scaled(Real factor) const {
-    return {real * factor, imaginary * factor};
-  }
+  Complex scaled(double factor) const { return {real * factor, imaginary * factor}; }
   Complex conjugate() const { return {real, -imaginary}; }
 };
 
-/// The forward transform of one length. `Number` is `Real`, or a vector of them.
-template <class Real, class Number>
+/// The forward transform of one length. `Number` is a double, or a vector of them.
+template <class Number>
 class Fourier {
  public:
   explicit Fourier(int64_t length)
@@ -46,9 +42,9 @@ class Fourier {
     filter_.resize(padded_);
     for (int64_t i = 0, square = 0; i < length; square = (square + 2 * i + 1) % (2 * length), ++i) {
       chirp_.push_back(turn(square, 2 * length));
-      filter_[i] = filter_[(padded_ - i) % padded_] = chirp_[i].conjugate().scaled(1 / static_cast<Real>(padded_));
+      filter_[i] = filter_[(padded_ - i) % padded_] = chirp_[i].conjugate().scaled(1 / static_cast<double>(padded_));
     }
-    std::vector<Complex<Real>> spare(padded_);
+    std::vector<Complex<double>> spare(padded_);
     transform_padded(filter_, spare);
   }
 
@@ -73,9 +69,9 @@ class Fourier {
   }
 
  private:
-  static Complex<Real> turn(int64_t part, int64_t whole) {
+  static Complex<double> turn(int64_t part, int64_t whole) {
     const double angle = -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole);
-    return {static_cast<Real>(std::cos(angle)), static_cast<Real>(std::sin(angle))};
+    return {std::cos(angle), std::sin(angle)};
   }
 
   bool is_power_of_two() const { return std::has_single_bit<std::uint64_t>(length_); }
@@ -88,7 +84,7 @@ class Fourier {
       const auto* from = line.data();
       auto* to = spare.data();
       for (int64_t start = 0; start < half; start += run) {
-        const Complex<Real> root = roots_[start];
+        const Complex<double> root = roots_[start];
         for (int64_t i = start; i < start + run; ++i) {
           const auto first = from[i];
           const auto second = from[i + half];
@@ -103,9 +99,9 @@ class Fourier {
   int64_t padded_;
   std::vector<Complex<Number>> line_;
   std::vector<Complex<Number>> spare_;
-  std::vector<Complex<Real>> roots_;
-  std::vector<Complex<Real>> chirp_;
-  std::vector<Complex<Real>> filter_;
+  std::vector<Complex<double>> roots_;
+  std::vector<Complex<double>> chirp_;
+  std::vector<Complex<double>> filter_;
 };
 
 }  // namespace anysize

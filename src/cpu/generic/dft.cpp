@@ -1,4 +1,4 @@
-// DFT of floats. Several lines go through the transform side by side, one in each lane of a vector.
+// DFT of floats. Two lines go through the transform side by side, one in each lane of a vector.
 #include "ops/dft.h"
 
 #include <array>
@@ -11,9 +11,9 @@
 namespace anysize::cpu {
 namespace {
 
-constexpr int64_t lines_at_once = 4;
-/// Every instruction set has vectors of this length.
-using FourLines [[gnu::vector_size(lines_at_once * sizeof(float))]] = float;
+constexpr int64_t lines_at_once = 2;
+/// Every instruction set has vectors of this length. In floats, the large terms' rounding would drown the small ones.
+using TwoLines [[gnu::vector_size(lines_at_once * sizeof(double))]] = double;
 
 /// The input and the output are [lines..., elements, parts], with any strides. The parameter is the signal's length.
 class DftKernel final : public Kernel {
@@ -27,9 +27,9 @@ class DftKernel final : public Kernel {
       const Array& output = launch.outputs[0];
       const Range lines = {0, element_count(output.shape.first(output.shape.size() - 2))};
       const int64_t groups = ceil_div(lines.size(), lines_at_once);
-      const Fourier<float, FourLines> shared(launch.parameters[0]);
+      const Fourier<TwoLines> shared(launch.parameters[0]);
       machine_.split(groups, static_cast<double>(groups * shared.operations()), [&](Range mine, int /*thread*/) {
-        Fourier<float, FourLines> fourier = shared;
+        Fourier<TwoLines> fourier = shared;
         for (int64_t group = mine.begin; group < mine.end; ++group)
           transform(launch, lines.part(group, groups, lines_at_once), fourier);
       });
@@ -48,17 +48,15 @@ class DftKernel final : public Kernel {
         starts_[lane] = matrix_at(array, std::min(lines.begin + lane, lines.end - 1)).data;
     }
 
-    Complex<FourLines> read(int64_t i) const {
-      const auto at = [&](int64_t offset) {
-        return FourLines{starts_[0][offset], starts_[1][offset], starts_[2][offset], starts_[3][offset]};
-      };
-      return {at(i * step_), is_complex_ ? at(i * step_ + to_imaginary_) : FourLines{}};
+    Complex<TwoLines> read(int64_t i) const {
+      const auto at = [&](int64_t offset) { return TwoLines{starts_[0][offset], starts_[1][offset]}; };
+      return {at(i * step_), is_complex_ ? at(i * step_ + to_imaginary_) : TwoLines{}};
     }
 
-    void write(int64_t i, const Complex<FourLines>& values) const {
+    void write(int64_t i, const Complex<TwoLines>& values) const {
       for (int64_t lane = 0; lane < lines_at_once; ++lane) {
-        starts_[lane][i * step_] = values.real[lane];
-        if (is_complex_) starts_[lane][i * step_ + to_imaginary_] = values.imaginary[lane];
+        starts_[lane][i * step_] = static_cast<float>(values.real[lane]);
+        if (is_complex_) starts_[lane][i * step_ + to_imaginary_] = static_cast<float>(values.imaginary[lane]);
       }
     }
 
@@ -69,12 +67,12 @@ class DftKernel final : public Kernel {
     bool is_complex_;
   };
 
-  void transform(const Launch& launch, Range lines, Fourier<float, FourLines>& fourier) const {
+  void transform(const Launch& launch, Range lines, Fourier<TwoLines>& fourier) const {
     const Group from(launch.inputs[0], lines);
     const Group to(launch.outputs[0], lines);
     static_cast<const Dft&>(*node_.op).transform_line(
         fourier, launch.inputs[0].shape.end()[-2], [&](int64_t i) { return from.read(i); },
-        launch.outputs[0].shape.end()[-2], [&](int64_t i, const Complex<FourLines>& values) { to.write(i, values); });
+        launch.outputs[0].shape.end()[-2], [&](int64_t i, const Complex<TwoLines>& values) { to.write(i, values); });
   }
 
   const Machine& machine_;
