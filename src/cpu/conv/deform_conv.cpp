@@ -31,7 +31,7 @@ class DeformedTaps final : public Layer {
 
   Traits traits() const override {
     return {.columns = {window_.x},
-            .cycles = static_cast<double>(taps_ * offset_groups_ * (40 + in_offset_group_ / 2)),
+            .cycles = static_cast<double>(taps_ * offset_groups_ * (80 + in_offset_group_)) / 2,
             .can_follow = false};
   }
 
