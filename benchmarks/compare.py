@@ -70,7 +70,8 @@ def take_turns(
     for turn in range(rounds):
         report.peak_gflops = max(report.peak_gflops, fma_peak(arguments.threads))
         names = list(timings)
-        for name in names[turn:] + names[:turn]:
+        first = turn % max(len(names), 1)
+        for name in names[first:] + names[:first]:
             try:
                 timings[name] += workers[name].time_each(sizes[turn::rounds], 1 + arguments.repeats, warm_up)
             except RuntimeFailure as failure:
