@@ -56,13 +56,17 @@ class CpuBackend final : public Backend {
       if (lower(node, lowering, machine_)) return true;
     }
     return lower_by_recipe(node, lowering, VectorPrimitives(machine_)) ||
-           lower_library_function(node, lowering, machine_);
+           lower_library_function(node, lowering, machine_) || lower_resize_of_any_axes(node, lowering, machine_);
   }
 
   std::optional<Step> fuse(const Step& producer, const Step& consumer, const TypicalSizes& typical) const override {
     if (auto chain = chain_layers(producer, consumer, typical, machine_)) return chain;
     if (auto resize = fuse_resize_and_sum(producer, consumer)) return resize;
     return fuse_elementwise(producer, consumer, VectorPrimitives(machine_));
+  }
+
+  std::optional<Step> take_along(const Step& writer, const Step& reader) const override {
+    return add_channel_totals(writer, reader, machine_);
   }
 
   std::shared_ptr<const Kernel> copy_kernel() const override { return make_copy_kernel(machine_); }

@@ -20,6 +20,7 @@ LowerFunction lower_cumulative_sum;
 LowerFunction lower_deform_conv;
 LowerFunction lower_dft;
 LowerFunction lower_library_function;
+LowerFunction lower_resize_of_any_axes;
 LowerFunction lower_roi_align;
 
 // These check types themselves.
@@ -36,6 +37,9 @@ bool has_quantized_kernel(const Node& node, const Module& module);
 
 /// For `Backend::fuse`: a Resize that also adds its result to another picture.
 std::optional<Step> fuse_resize_and_sum(const Step& producer, const Step& consumer);
+
+/// For a step that sums along the middle one of three axes, whether it averages. Nothing for any other step.
+std::optional<bool> sum_averages(const Step& step);
 
 std::shared_ptr<const Kernel> make_copy_kernel(const Machine& machine);
 

@@ -44,6 +44,10 @@ class Backend {
     return std::nullopt;
   }
 
+  /// The same for a `reader` that comes right after the `writer` of a buffer which others read too. The step has the
+  /// outputs of both.
+  virtual std::optional<Step> take_along(const Step& /*writer*/, const Step& /*reader*/) const { return std::nullopt; }
+
   /// Copies its one input to its one output, which has the same shape and any strides.
   virtual std::shared_ptr<const Kernel> copy_kernel() const;
 

@@ -1,6 +1,5 @@
 #include "lower/reference_kernels.h"
 
-#include "base/fail.h"
 #include "base/indexing.h"
 #include "base/resource_limits.h"
 #include "graph/analyzer.h"
@@ -20,11 +19,7 @@ class ReferenceKernel final : public Kernel {
 
   void run(const Launch& launch) const override {
     Call call{borrow_tensors(node_.inputs, launch.inputs), borrow_tensors(node_.outputs, launch.outputs)};
-    try {
-      run_reference(launch.parameters.empty() ? *node_.op : *with_numbers(*node_.op, launch.parameters), call);
-    } catch (const std::exception&) {
-      rethrow_for(node_);
-    }
+    run_reference(launch.parameters.empty() ? *node_.op : *with_numbers(*node_.op, launch.parameters), call);
   }
 
  private:
@@ -58,23 +53,6 @@ std::vector<Tensor> borrow_tensors(const std::vector<ValueId>& values, std::span
       tensors[i] = Tensor::borrow(array.dtype, {array.shape.begin(), array.shape.end()}, array.data);
   }
   return tensors;
-}
-
-void rethrow_for(const Node& node) {
-  try {
-    throw;
-  } catch (const Error& error) {
-    switch (error.cause()) {
-      case Cause::internal: throw;
-      case Cause::other:
-      case Cause::out_of_memory:
-      case Cause::stopped: fail_at<Error>(describe(node), "", error);
-      // The model compiled, so a shape rule that fails now does so because of these inputs.
-      default: fail_at<ShapeError>(describe(node), "", error);
-    }
-  } catch (const std::bad_alloc&) {
-    fail_at<Error>(describe(node), "", Error("out of memory", Cause::out_of_memory));
-  }
 }
 
 }  // namespace anysize

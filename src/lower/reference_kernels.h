@@ -14,7 +14,4 @@ std::shared_ptr<const Kernel> make_reference_kernel(const Node& node);
 /// Tensors over the memory of dense, row-major arrays.
 std::vector<Tensor> borrow_tensors(const std::vector<ValueId>& values, std::span<const Array> arrays);
 
-/// For use in a handler: throws the error at hand again, with the node's name before its message.
-[[noreturn]] void rethrow_for(const Node& node);
-
 }  // namespace anysize

@@ -51,10 +51,28 @@ class StepFuser {
     for (int consumer = 0; consumer < ssize(steps); ++consumer) {
       while (absorb_a_producer(steps, consumer)) continue;
     }
-    std::erase_if(steps, [](const Step& step) { return step.kernel == nullptr; });
+    const auto is_gone = [](const Step& step) { return step.kernel == nullptr; };
+    std::erase_if(steps, is_gone);
+    for (std::size_t i = 1; i < steps.size(); ++i) {
+      Step& writer = steps[i - 1];
+      if (writer.outputs.size() != 1 || writer.place != steps[i].place) continue;
+      if (auto both = owner_of(writer).take_along(writer, steps[i])) replace(writer, steps[i], std::move(*both));
+    }
+    std::erase_if(steps, is_gone);
   }
 
  private:
+  const Backend& owner_of(const Step& step) const { return step.place == Place::host ? backend_.host() : backend_; }
+
+  /// `fused` takes the place of the later step.
+  static void replace(Step& earlier, Step& later, Step fused) {
+    fused.label = earlier.label + ", " + later.label;
+    fused.flops = earlier.flops + later.flops;
+    fused.place = later.place;
+    earlier = {};
+    later = std::move(fused);
+  }
+
   bool absorb_a_producer(std::vector<Step>& steps, int index) {
     Step& consumer = steps[index];
     for (const View& input : consumer.inputs) {
@@ -64,16 +82,11 @@ class StepFuser {
       Step& producer = steps[use.writer];
       if (producer.outputs.size() != 1 || producer.place != consumer.place || !can_wait(producer, use.writer, index))
         continue;
-      const Backend& owner = consumer.place == Place::host ? backend_.host() : backend_;
-      std::optional<Step> fused = owner.fuse(producer, consumer, typical_);
+      std::optional<Step> fused = owner_of(consumer).fuse(producer, consumer, typical_);
       if (!fused) continue;
 
-      fused->label = producer.label + ", " + consumer.label;
-      fused->flops = producer.flops + consumer.flops;
-      fused->place = consumer.place;
       move_reads(producer, use.writer, index);
-      producer = {};
-      consumer = std::move(*fused);
+      replace(producer, consumer, std::move(*fused));
       return true;
     }
     return false;

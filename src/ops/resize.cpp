@@ -199,6 +199,15 @@ bool Resize::resizes_picture(const Operands& inputs) const {
          (keeps_axis(inputs, 1) || keeps_axis(inputs, 3));
 }
 
+bool Resize::may_resize_picture(const Operands& inputs) const {
+  const auto is_computed = [&](int64_t input, DType dtype) {
+    return inputs.has_input(input) && inputs.dtype(input) == dtype && !inputs.input(input).is_known();
+  };
+  return resizes_picture(inputs) ||
+         (is_separable() && inputs.rank(0) == 4 && whole.empty() &&
+          (is_computed(scales_input, DType::float32) || is_computed(sizes_input, DType::int64)));
+}
+
 AxisSampling Resize::sampling(int64_t axis, std::span<const int64_t> input, std::span<const int64_t> output,
                               std::span<const float> scales, std::span<const int64_t> sizes,
                               std::span<const float> roi) const {

@@ -33,6 +33,8 @@ struct Resize final : Op {
 
   /// Whether it changes only the height and width of a picture, NCHW or NHWC.
   bool resizes_picture(const Operands& inputs) const;
+  /// Whether it could, for all that is known of its scales or sizes.
+  bool may_resize_picture(const Operands& inputs) const;
 
   /// For one run. `output` is the shape that the shape rule gave; the last three are the inputs' elements, or empty.
   AxisSampling sampling(int64_t axis, std::span<const int64_t> input, std::span<const int64_t> output,

@@ -31,7 +31,7 @@ void split_resize_lengths(Module& module) {
     const auto* resize = op_as<Resize>(node);
     if (resize != nullptr && module.analysis.of(node) != nullptr &&
         module.fact(node.inputs[0]).dtype == DType::float32 &&
-        resize->resizes_picture(module.analysis.operands(node))) {
+        resize->may_resize_picture(module.analysis.operands(node))) {
       Node lengths = lengths_node(module, node, *resize);
       module.graph.nodes.push_back(std::move(lengths));
     }

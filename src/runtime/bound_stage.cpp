@@ -161,6 +161,17 @@ void BoundStage::acquire(std::span<std::byte*> addresses) {
   }
 }
 
+bool BoundStage::take_kept_results() {
+  const std::optional<KeptFor> kept = std::exchange(kept_for_, std::nullopt);
+  // An arena that has grown has lost its contents.
+  return kept && lent_arena_ == nullptr && kept->results == results_ && kept->block_offsets == block_offsets_ &&
+         kept->capacity == arena_.capacity();
+}
+
+void BoundStage::note_kept_results() {
+  if (lent_arena_ == nullptr) kept_for_ = {results_, block_offsets_, arena_.capacity()};
+}
+
 void BoundStage::run(std::size_t step, const Launch& launch) const {
 #ifdef __SANITIZE_ADDRESS__
   // To ASan the arena is one block. Closing all of it but this step's own lets it see a kernel that strays.

@@ -54,6 +54,24 @@ bool suits(const Tensor& tensor, Place place) {
          (place == Place::host || reinterpret_cast<std::uintptr_t>(tensor.data()) % 16 == 0);
 }
 
+/// For use in a handler: throws the error at hand again, with the name of a step's nodes before its message.
+[[noreturn]] void rethrow_for(std::string_view nodes) {
+  try {
+    throw;
+  } catch (const Error& error) {
+    switch (error.cause()) {
+      case Cause::internal: throw;
+      case Cause::other:
+      case Cause::out_of_memory:
+      case Cause::stopped: fail_at<Error>(nodes, "", error);
+      // The model compiled, so a shape rule that fails now does so because of these inputs.
+      default: fail_at<ShapeError>(nodes, "", error);
+    }
+  } catch (const std::bad_alloc&) {
+    fail_at<Error>(nodes, "", Error("out of memory", Cause::out_of_memory));
+  }
+}
+
 void stop_if_asked(const RunState& state) {
   if (state.should_stop && state.should_stop()) fail<Error>(Cause::stopped, "the run was stopped");
 }
@@ -245,7 +263,13 @@ void Frame::allocate_outputs(std::size_t stage, std::span<const OutputRequest> r
 
 bool Frame::is_wanted(std::size_t stage, std::size_t step) const {
   const auto is_needed = [&](const View& view) { return view.buffer >= 0 && needed_[view.buffer]; };
+  if (stage == 0 && reuses_kept_results_ && plan_.kept.steps[step]) return false;
   return stages_[stage].has_work(step) && std::ranges::any_of(graph_.stages[stage].steps[step].outputs, is_needed);
+}
+
+bool Frame::makes_kept_results() const {
+  return !plan_.kept.buffers.empty() &&
+         std::ranges::all_of(plan_.kept.buffers, [&](BufferId id) { return needed_[id]; });
 }
 
 void Frame::run_steps(std::size_t stage, Range steps, const StepObserver& observer) {
@@ -253,7 +277,11 @@ void Frame::run_steps(std::size_t stage, Range steps, const StepObserver& observ
     if (!is_wanted(stage, i)) continue;
     const Launch& launch = stages_[stage].launch(i, addresses_);
     const auto start = observer ? Clock::now() : Clock::time_point();
-    stages_[stage].run(i, launch);
+    try {
+      stages_[stage].run(i, launch);
+    } catch (const std::exception&) {
+      rethrow_for(graph_.stages[stage].steps[i].label);
+    }
     if (observer) {
       const std::optional<double> on_device = state_.queue ? state_.queue->wait_and_time() : std::nullopt;
       observer(graph_.stages[stage].steps[i], launch, on_device.value_or(seconds_since(start)));
@@ -284,7 +312,7 @@ void Frame::run_binding_point(std::size_t stage, std::vector<Tensor>& results, c
       });
     }
   } catch (const std::exception&) {
-    rethrow_for(point.node);
+    rethrow_for(describe(point.node));
   }
   if (observer)
     observer({.kernel = make_reference_kernel(point.node), .label = describe(point.node)}, launch,
@@ -302,6 +330,7 @@ Frame::Tensors Frame::begin_run(std::span<const Tensor> inputs, std::span<const 
         address_of(suits(inputs[i], place) ? inputs[i] : tensors.held.emplace_back(moved(inputs[i], place)));
   }
   find_needed_buffers(requests);
+  reuses_kept_results_ = false;
   return tensors;
 }
 
@@ -361,7 +390,10 @@ std::vector<Tensor> Frame::run(std::span<const Tensor> inputs, std::span<const O
   for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
     enter_stage(stage, requests, outputs);
     const ResourceLimits limits = state_.limits();
+    // An observer is shown the work of a new size.
+    if (stage == 0) reuses_kept_results_ = stages_[0].take_kept_results() && !observer;
     run_steps(stage, {0, ssize(graph_.stages[stage].steps)}, observer);
+    if (stage == 0 && (reuses_kept_results_ || makes_kept_results())) stages_[0].note_kept_results();
     if (graph_.stages[stage].binding_point) run_binding_point(stage, held, observer);
   }
   if (!state_.queue) return outputs;

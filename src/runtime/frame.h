@@ -4,6 +4,7 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -58,9 +59,16 @@ class BoundStage {
   /// Gets the memory, and writes the addresses of the stage's buffers into `addresses`.
   void acquire(std::span<std::byte*> addresses);
   void reserve() { arena_.reserve(arena_bytes_[0]); }
-  Pages& host_memory() { return arena_; }
+  Pages& host_memory() {
+    kept_for_.reset();
+    return arena_;
+  }
   /// Uses this in place of its own arena on the host. It is aligned as one is, and large enough for the size at hand.
   void lend(std::byte* arena) { lent_arena_ = arena; }
+
+  /// Whether its own arena holds the plan's kept results for the size at hand. They count as lost until noted again.
+  bool take_kept_results();
+  void note_kept_results();
 
   int64_t host_arena_bytes() const { return arena_bytes_[0]; }
   /// Of one step's inputs and outputs.
@@ -102,6 +110,13 @@ class BoundStage {
   std::array<int64_t, 2> arena_bytes_ = {};
   Pages arena_;
   std::byte* lent_arena_ = nullptr;
+  /// What decides the kept results, and where they lie.
+  struct KeptFor {
+    std::vector<int64_t> results;
+    std::vector<int64_t> block_offsets;
+    std::size_t capacity;
+  };
+  std::optional<KeptFor> kept_for_;
   std::shared_ptr<void> device_arena_;
   std::size_t device_capacity_ = 0;
   /// By block, in place of the device's arena, if it `separates_buffers`.
@@ -161,6 +176,7 @@ class Frame {
   Tensors begin_run(std::span<const Tensor> inputs, std::span<const OutputRequest> requests);
   void enter_stage(std::size_t stage, std::span<const OutputRequest> requests, std::vector<Tensor>& outputs);
   bool is_wanted(std::size_t stage, std::size_t step) const;
+  bool makes_kept_results() const;
   static void run_steps_together(std::span<Frame* const> frames, std::size_t stage);
 
   void bind_stage(std::size_t stage);
@@ -184,6 +200,8 @@ class Frame {
   /// By buffer.
   std::vector<std::byte*> addresses_;
   std::vector<bool> needed_;
+  /// In the run at hand.
+  bool reuses_kept_results_ = false;
   std::vector<int64_t> rule_scratch_;
 };
 

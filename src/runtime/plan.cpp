@@ -50,11 +50,12 @@ std::vector<SizeProgram::Slot> add_elements(SizeProgram& program, const std::vec
 }  // namespace
 
 Plan::Plan(std::shared_ptr<const LoweredGraph> graph, std::span<const int64_t> typical)
-    : lowered(std::move(graph)), layouts(lowered->stages.size()) {
-  const std::vector<Lifetime> lifetimes = lifetimes_of(*lowered);
+    : lowered(std::move(graph)), kept(find_kept_results(*lowered, typical)), layouts(lowered->stages.size()) {
+  std::vector<Lifetime> lifetimes = lifetimes_of(*lowered);
   std::vector<std::vector<Lifetime>> blocks(lowered->stages.size());
   int end_of_time = 1;
   for (const Stage& stage : lowered->stages) end_of_time += static_cast<int>(stage.steps.size());
+  for (const BufferId id : kept.buffers) lifetimes[id] = {0, end_of_time - 1};
   // A device's blocks live as if after all of the host's, so that neither kind is stacked on the other.
   const auto add_block = [&](std::size_t stage, Lifetime lifetime, Place place) {
     const int delay = place == Place::device ? end_of_time : 0;

@@ -7,6 +7,7 @@
 
 #include "lower/lowered_graph.h"
 #include "runtime/arena.h"
+#include "runtime/kept_results.h"
 
 namespace anysize {
 
@@ -34,6 +35,7 @@ struct Plan {
   Plan(std::shared_ptr<const LoweredGraph> graph, std::span<const int64_t> typical);
 
   std::shared_ptr<const LoweredGraph> lowered;
+  KeptResults kept;
   /// By stage.
   std::vector<StageLayout> layouts;
 };

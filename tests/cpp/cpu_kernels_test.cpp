@@ -333,6 +333,16 @@ TEST(CpuElementwise, AnglesAndPowers) {
   });
 }
 
+TEST(CpuElementwise, AnglesOfAnySize) {
+  for_all(12, [] {
+    Problem problem;
+    GraphBuilder& graph = problem.graph;
+    const ValueId angles =
+        graph.add("Mul", {problem.input({3, 37}), graph.scalar(DType::float32, one_of({64.0, 65536.0, 0x1p80}))});
+    problem.check(graph.add(one_of({"Sin", "Cos"}), {angles}));
+  });
+}
+
 TEST(CpuElementwise, ClipBetweenComputedBounds) {
   for_all(12, [] {
     Problem problem;

@@ -142,6 +142,25 @@ TEST(CpuConv, WideLayersOnSmallMapsShareOutTheirWeights) {
   }
 }
 
+TEST(CpuConv, Strassen) {
+  for_all(8, [] {
+    // One slice of the depth or several, of one tap, several, or a part of one.
+    const auto [inputs, kernel] = one_of<std::pair<int64_t, int64_t>>({{128, 1}, {544, 1}, {32, 2}, {64, 3}});
+    ConvShape conv = same_padded(inputs, one_of({384, 416}), kernel, kernel == 3 ? 2 : draw(1, 2));
+    conv.dilations = draw_list(2, 1, 2);
+    if (!check_conv(conv, 7).contains("strassen")) falsified("it ran directly");
+  });
+}
+
+TEST(CpuChains, StrassenKeepsItsPairsInBandsAndStrips) {
+  GraphBuilder graph;
+  const ValueId x = add_conv(graph, channels_last_input(graph, {-1, -1, -1, 2}), same_padded(2, 128, 1));
+  const ValueId wide = add_conv(graph, graph.add("Relu", {x}), same_padded(128, 384, 1));
+  graph.output(graph.add("MaxPool", {wide}, {{"kernel_shape", Shape{3, 3}}}));
+  EXPECT_TRUE(check_fast_kernels(graph.graph(), {{{1, 37, 21, 2}}, {{1, 5, 211, 2}}})
+                  .contains("pointwise > strassen > max-pool"));
+}
+
 TEST(CpuConv, Transposed) {
   for_all(50, [] {
     const int64_t group = one_of({1, 1, 2});
@@ -153,6 +172,31 @@ TEST(CpuConv, TransposedIntoBlocks) {
   for_all(15, [] {
     const Shape block = draw_list(2, 1, 3);
     check_conv({draw(1, 20), draw(1, 20), block, block}, 8, "ConvTranspose");
+  });
+}
+
+TEST(CpuConv, NarrowTransposedIntoCroppedBlocks) {
+  for_all(30, [] {
+    GraphBuilder graph;
+    const ConvShape conv = {3, draw(1, 2), draw_list(2, 4, 7), draw_list(2, 2, 4), {1, 1}, draw_list(4, 0, 4)};
+    graph.output(add_activation(graph, add_conv(graph, float_input(graph, {-1, 3, -1, -1}), conv, "ConvTranspose")));
+    // The wide one goes in strips.
+    const auto kernels = check_fast_kernels(graph.graph(), {{{2, 3, draw(4, 20), draw(4, 9)}}, {{1, 3, 4, 90}}});
+    if (kernels.contains("transposed")) falsified("it ran phase by phase");
+  });
+}
+
+TEST(CpuConv, APReluJoinsTheEpilogue) {
+  for_all(20, [] {
+    GraphBuilder graph;
+    const auto conv = one_of({same_padded(6, draw(2, 40), 1), same_padded(20, 21, 3), same_padded(21, 21, 3, 1, 21),
+                              same_padded(6, 10, 1, 1, 2), same_padded(544, 384, 1)});
+    const ValueId sums = add_conv(graph, float_input(graph, {-1, conv.inputs, -1, -1}), conv);
+    graph.output(graph.add("PRelu", {sums, graph.constant(random_tensor({conv.outputs, 1, 1}, 0, 2))}));
+    for (const std::string& kernel :
+         check_fast_kernels(graph.graph(), draw_pictures(conv.inputs, conv.inputs > 99 ? 3 : 12))) {
+      if (kernel.ends_with("prelu")) falsified("it is a layer of its own");
+    }
   });
 }
 
@@ -256,9 +300,11 @@ TEST(CpuChains, AWideningAndADepthwiseLayerGoInSlabsOfChannels) {
     const ValueId wide = add_conv(graph, channels_last_input(graph, {-1, -1, -1, 8}), same_padded(8, channels, 1));
     ConvShape depthwise = same_padded(channels, channels, one_of({3, 4, 5}), draw(1, 2), channels);
     depthwise.dilations = Shape(2, draw(1, 2));
-    graph.output(add_activation(graph, add_conv(graph, add_activation(graph, wide), depthwise)));
+    const ValueId result = add_activation(graph, add_conv(graph, add_activation(graph, wide), depthwise));
+    graph.output(graph.add("ReduceSum", {result, graph.ints({2, 3})}));
+    graph.output(result);
     if (!check_fast_kernels(graph.graph(), {{{draw(1, 2), draw(9, 20), draw(30, 70), 8}}})
-             .contains("pointwise > depthwise"))
+             .contains("pointwise > depthwise > totals"))
       falsified("they are no chain");
   });
 }
@@ -297,8 +343,8 @@ TEST(CpuChains, SqueezeAndExciteAroundAnInvertedResidual) {
   const ValueId gate =
       graph.add("HardSigmoid", {add_conv(graph, graph.add("GlobalAveragePool", {wide}), same_padded(40, 40, 1))});
   graph.output(graph.add("Add", {x, add_conv(graph, graph.add("Mul", {gate, wide}), same_padded(40, 8, 1))}));
-  const auto kernels = check_fast_kernels(graph.graph(), {{{2, 45, 37, 8}}, {{1, 5, 7, 8}}});
-  EXPECT_TRUE(kernels.contains("pointwise > depthwise"));
+  const auto kernels = check_fast_kernels(graph.graph(), {{{2, 45, 37, 8}}, {{1, 5, 7, 8}}, {{1, 3, 200, 8}}});
+  EXPECT_TRUE(kernels.contains("pointwise > depthwise > totals"));
   EXPECT_TRUE(kernels.contains("scale > pointwise"));
 }
 

@@ -38,12 +38,10 @@ input %0: float32[1, 3, H, W]
 interleave > direct  # Conv 'conv0'
   reads %0: float32[1, 3, H, W]
   writes %1: float32[1, 16, H, W] channels-last
-pointwise > depthwise > pointwise  # Conv 'conv1' + Relu, Conv 'conv3' + Relu, Conv 'conv5' + Add
+pointwise > depthwise > pointwise > totals  # Conv 'conv1' + Relu, Conv 'conv3' + Relu, Conv 'conv5' + Add, GlobalAveragePool 'globalaveragepool7'
   reads %1: float32[1, 16, H, W] channels-last
   reads %1: float32[1, 16, H, W] channels-last
   writes %2: float32[1, 16, H, W] channels-last
-reduce  # GlobalAveragePool 'globalaveragepool7'
-  reads %2: float32[1, H*W, 16]
   writes %3: float32[1, 16, 1, 1]
 output %3: float32[1, 16, 1, 1]
 )");

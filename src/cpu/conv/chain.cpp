@@ -1,22 +1,18 @@
-// Chains: layers that run together, a band of rows at a time.
-//
 // Each thread takes a stretch of the last layer's rows. For every band it works back to the rows that each earlier
 // layer must supply, and computes those that it has not computed yet. Only at the top of its stretch is anything
 // computed twice, and of a piece that it takes over from a slower thread. Where rows are too few for the threads, the
 // picture is first cut into strips of columns. A widening convolution and the depthwise one after it may go a slab of
 // channels at a time instead. At a size where a chain would not pay, the layers run one after another, and give the
 // same bits.
+#include "cpu/conv/chain.h"
+
 #include <array>
 
 #include "base/text.h"
-#include "cpu/conv/layer.h"
 
 namespace anysize::cpu {
 namespace {
 
-constexpr int64_t most_links = 8;
-/// The product of the layers' row multiples; binding tries that many bands.
-constexpr int64_t longest_period = 16;
 /// In rows. Each stretch computes a few rows at its top a second time.
 constexpr int64_t shortest_stretch = 8;
 /// A stretch is dealt out in up to this many pieces, of which a thread that has finished its own takes the last.
@@ -24,41 +20,26 @@ constexpr int64_t most_pieces = 16;
 constexpr int64_t shortest_piece = 3;
 /// In channels. Each slab reads the whole input again.
 constexpr int64_t thinnest_slab = 48;
-/// Channels, height and width of a link's output, then its four pads.
-constexpr int64_t parameters_per_link = 7;
+/// Threads take slabs of their own once more than one row in this many would be computed twice.
+constexpr int64_t rows_per_repeat = 24;
 
-// These three suit a level 2 cache of 512 KiB to 2 MiB.
-/// A tensor smaller than this, for each thread, stays in cache anyway.
-constexpr int64_t cached_bytes = 192 << 10;
-/// The most that a chain's weights and rings should take up.
-constexpr int64_t chain_bytes = 768 << 10;
-/// A tensor larger than this goes to memory, so even rings that spill into the next cache are a gain.
-constexpr int64_t uncached_bytes = 8 << 20;
-
-struct Link {
-  std::shared_ptr<const Layer> layer;
-  Layer::Traits traits;
-};
-
-/// Whether the layers can run on a slab of the first one's output channels.
-bool runs_in_slabs(const std::vector<Link>& links) {
-  return links.size() > 1 && links[0].traits.most_slabs > 1 &&
-         std::all_of(links.begin() + 1, links.end(), [](const Link& link) { return link.traits.is_channelwise; });
-}
+/// For a slab's rings and weights. The rest of the cache is for the input and the output that stream through it.
+int64_t slab_bytes() { return level2_bytes() * 3 / 8; }
 
 template <class T>
 using PerLink = std::array<T, most_links>;
 
-/// The step's inputs are the first link's, then each link's side input.
 class Chain final : public Kernel {
  public:
-  Chain(const Machine& machine, std::vector<Link> links) : machine_(machine), links_(std::move(links)) {}
+  Chain(const Machine& machine, std::vector<Link> links, std::optional<ChannelTotals> totals)
+      : machine_(machine), links_(std::move(links)), totals_(totals) {}
 
   const std::vector<Link>& links() const { return links_; }
 
   std::string name() const override {
     std::vector<std::string> names;
     for (const Link& link : links_) names.push_back(link.layer->name());
+    if (totals_) names.emplace_back("totals");
     return join(names, " > ");
   }
 
@@ -71,33 +52,46 @@ class Chain final : public Kernel {
   std::size_t scratch_bytes(const Launch& launch) const override {
     PerLink<LayerCall> calls = calls_of(launch);
     const Banding banding = banding_for(calls);
-    if (banding.band != 0) return checked_multiply(bytes_for_a_thread(calls, banding), machine_.threads());
     ScratchAllocator allocator;
-    allocate_tensors(calls, allocator);
+    allocate_row_sums(calls, allocator);
+    if (banding.band != 0) {
+      allocator.take<std::byte>(checked_multiply(bytes_for_a_thread(calls, banding), machine_.threads()));
+    } else {
+      allocate_tensors(calls, allocator);
+    }
     return allocator.used();
   }
 
   void run(const Launch& launch) const override {
     PerLink<LayerCall> calls = calls_of(launch);
     const Banding banding = banding_for(calls);
-    if (banding.band != 0) return run_in_bands(calls, banding, launch.scratch);
     ScratchAllocator allocator(launch.scratch);
-    std::byte* scratch = allocate_tensors(calls, allocator);
-    for (int64_t i = 0; i <= last(); ++i) {
-      if (calls[i].output.pixel_count() > 0) links_[i].layer->run(calls[i], scratch);
+    const Target row_sums = allocate_row_sums(calls, allocator);
+    const bool sums_in_bands = banding.band != 0 && banding.strips == 1;
+    if (banding.band != 0) {
+      run_in_bands(calls, banding, sums_in_bands ? row_sums : Target(), launch.scratch + allocator.used());
+    } else {
+      std::byte* scratch = allocate_tensors(calls, allocator);
+      for (int64_t i = 0; i <= last(); ++i) {
+        if (calls[i].output.pixel_count() > 0) links_[i].layer->run(calls[i], scratch);
+      }
     }
+    write_totals(launch, sums_in_bands);
   }
 
   void run_together(std::span<const Launch* const> launches) const override {
     PerLink<std::vector<LayerCall>> by_link;
     PerLink<std::vector<std::byte*>> scratches;
+    std::vector<const Launch*> small;
     for (const Launch* launch : launches) {
       PerLink<LayerCall> calls = calls_of(*launch);
-      if (const Banding banding = banding_for(calls); banding.band != 0) {
-        run_in_bands(calls, banding, launch->scratch);
+      if (banding_for(calls).band != 0) {
+        run(*launch);
         continue;
       }
+      small.push_back(launch);
       ScratchAllocator allocator(launch->scratch);
+      allocate_row_sums(calls, allocator);
       std::byte* scratch = allocate_tensors(calls, allocator);
       for (int64_t i = 0; i <= last(); ++i) {
         if (calls[i].output.pixel_count() == 0) continue;
@@ -110,6 +104,7 @@ class Chain final : public Kernel {
       for (std::size_t call = 0; call < by_link[i].size(); ++call)
         links_[i].layer->run(by_link[i][call], scratches[i][call]);
     }
+    for (const Launch* launch : small) write_totals(*launch, false);
   }
 
  private:
@@ -133,6 +128,20 @@ class Chain final : public Kernel {
   };
 
   int64_t last() const { return ssize(links_) - 1; }
+
+  /// They come first in the scratch.
+  Target allocate_row_sums(const PerLink<LayerCall>& calls, ScratchAllocator& allocator) const {
+    return totals_ ? ChannelTotals::allocate_row_sums(calls[last()].output, allocator) : Target();
+  }
+
+  void write_totals(const Launch& launch, bool has_row_sums) const {
+    if (!totals_) return;
+    const Image picture = Image::of(launch.outputs[0]);
+    ScratchAllocator allocator(launch.scratch);
+    const Target row_sums = ChannelTotals::allocate_row_sums(picture, allocator);
+    if (!has_row_sums) totals_->add_all_rows(picture, row_sums);
+    totals_->finish(picture, row_sums, launch.outputs[1].as<float>());
+  }
 
   /// The tensors between the layers are dense and have no memory yet.
   PerLink<LayerCall> calls_of(const Launch& launch) const {
@@ -187,8 +196,9 @@ class Chain final : public Kernel {
     const int64_t bytes =
         checked_multiply(std::min(rows, between.height), 4 * between.row_stride) + links_[0].traits.weight_bytes;
     const int64_t threads = machine_.threads();
-    const bool repeats_much = (threads - 1) * (window.extent() - window.stride) * 24 > between.batch * between.height;
-    const int64_t slabs = ceil_div(bytes, level2_bytes() * 3 / 8);
+    const bool repeats_much =
+        (threads - 1) * (window.extent() - window.stride) * rows_per_repeat > between.batch * between.height;
+    const int64_t slabs = ceil_div(bytes, slab_bytes());
     const int64_t most = std::min(links_[0].traits.most_slabs, std::max<int64_t>(between.channels / thinnest_slab, 1));
     return std::min(repeats_much ? round_up(slabs, threads) : slabs, most);
   }
@@ -288,7 +298,8 @@ class Chain final : public Kernel {
     return most;
   }
 
-  void run_in_bands(const PerLink<LayerCall>& whole, const Banding& banding, std::byte* scratch) const {
+  void run_in_bands(const PerLink<LayerCall>& whole, const Banding& banding, Target row_sums,
+                    std::byte* scratch) const {
     const int64_t per_thread = bytes_for_a_thread(whole, banding);
     const Image& output = whole[last()].output;
     const int64_t multiple = links_[last()].traits.rows.multiple;
@@ -309,103 +320,53 @@ class Chain final : public Kernel {
         progress.next_task = task + 1;
         PerLink<LayerCall> calls = whole;
         std::byte* own_scratch = allocate_rings(calls, banding, line % banding.parts(), allocator);
-        run_stretch(calls, line / banding.parts(), {rows.begin, std::min(rows.end, output.height)}, banding.band,
-                    progress.done, own_scratch);
+        const int64_t image = line / banding.parts();
+        for (int64_t top = rows.begin; top < std::min(rows.end, output.height); top += banding.band) {
+          const Range band = {top, std::min({top + banding.band, rows.end, output.height})};
+          run_band(calls, image, band, progress.done, own_scratch);
+          if (row_sums.data == nullptr) continue;
+          const LayerCall& call = calls[last()];
+          totals_->add_rows(call.output, image, band, {row_sums.data + call.first_channel, row_sums.stride});
+        }
       });
     });
   }
 
-  void run_stretch(const PerLink<LayerCall>& calls, int64_t image, Range stretch, int64_t band, PerLink<int64_t>& done,
-                   std::byte* scratch) const {
-    for (int64_t top = stretch.begin; top < stretch.end; top += band) {
-      PerLink<Range> todo = {};
-      todo[last()] = {top, std::min(top + band, stretch.end)};
-      for (int64_t i = last(); i > 0 && todo[i].size() > 0; --i) {
-        const Range read =
-            rows_read(calls[i], i, {todo[i].begin, round_up(todo[i].end, links_[i].traits.rows.multiple)});
-        todo[i - 1] = {std::max(read.begin, done[i - 1]), std::min(read.end, calls[i].input.height)};
-      }
-      for (int64_t i = 0; i <= last(); ++i) {
-        if (todo[i].size() <= 0 || calls[i].output.width == 0) continue;
-        links_[i].layer->run_rows(calls[i], image, todo[i], scratch);
-        done[i] = todo[i].end;
-      }
+  void run_band(const PerLink<LayerCall>& calls, int64_t image, Range band, PerLink<int64_t>& done,
+                std::byte* scratch) const {
+    PerLink<Range> todo = {};
+    todo[last()] = band;
+    for (int64_t i = last(); i > 0 && todo[i].size() > 0; --i) {
+      const Range read = rows_read(calls[i], i, {todo[i].begin, round_up(todo[i].end, links_[i].traits.rows.multiple)});
+      todo[i - 1] = {std::max(read.begin, done[i - 1]), std::min(read.end, calls[i].input.height)};
+    }
+    for (int64_t i = 0; i <= last(); ++i) {
+      if (todo[i].size() <= 0 || calls[i].output.width == 0) continue;
+      links_[i].layer->run_rows(calls[i], image, todo[i], scratch);
+      done[i] = todo[i].end;
     }
   }
 
   const Machine& machine_;
   std::vector<Link> links_;
+  std::optional<ChannelTotals> totals_;
 };
-
-/// Whether the links of `consumer`, from `joint_link` on, should carry on the chain that `producer` runs.
-bool chaining_pays(const std::vector<Link>& links, int64_t joint_link, const Step& producer, const Step& consumer,
-                   const TypicalSizes& sizes) {
-  const auto typical = [&](Expr length) { return static_cast<double>(sizes(length)); };
-  double bytes = 0;
-  int64_t period = 1;
-  int64_t repeated_rows = 0;
-  for (int64_t i = 0; i < ssize(links); ++i) {
-    const Layer::Traits& traits = links[i].traits;
-    bytes += static_cast<double>(traits.weight_bytes);
-    period = std::min(period * traits.rows.multiple, longest_period + 1);
-    if (i == 0 || i > joint_link) continue;
-    const auto ring = std::span(producer.parameters).subspan((i - 1) * parameters_per_link);
-    bytes += 4 * typical(ring[0]) * typical(ring[2]) *
-             static_cast<double>(traits.rows.window.extent() + traits.rows.multiple);
-    repeated_rows += std::max<int64_t>(traits.rows.window.extent() - traits.rows.window.stride, 0);
-  }
-  const Dims& joint = consumer.inputs[0].shape;
-  const double joint_bytes = 4 * typical(joint[1]) * typical(joint[2]) * typical(joint[3]);
-  // A narrow tensor that is about to be widened is the cheapest place to start afresh.
-  const auto next_output = std::span(consumer.parameters).first(3);
-  const bool widens = 4 * typical(product(next_output)) > 2 * joint_bytes;
-  if (widens && 4 * joint_bytes < uncached_bytes) return false;
-  if (period > longest_period || joint_bytes < cached_bytes) return false;
-  if (runs_in_slabs(links)) return true;
-  if (static_cast<double>(repeated_rows) > typical(joint[2]) / 8) return false;
-  // A first layer without weights only prepares the second's input, and takes no cache from the second's weights.
-  const bool is_only_prepared = links.size() == 2 && links[0].traits.weight_bytes == 0;
-  return is_only_prepared || bytes < chain_bytes || joint_bytes > uncached_bytes;
-}
 
 }  // namespace
 
-Step step_of_layers(const std::vector<LayerStep>& steps, const Machine& machine) {
-  Step chain{nullptr, {steps[0].input}, {steps.back().output}};
-  std::vector<Link> links;
-  for (const LayerStep& step : steps) {
-    links.push_back({step.layer, step.layer->traits()});
-    chain.inputs.push_back(step.side);
-    chain.parameters.insert(chain.parameters.end(), step.output.shape.begin() + 1, step.output.shape.end());
-    chain.parameters.insert(chain.parameters.end(), step.pads.begin(), step.pads.end());
-  }
-  chain.kernel = std::make_shared<Chain>(machine, std::move(links));
-  return chain;
+bool runs_in_slabs(const std::vector<Link>& links) {
+  return links.size() > 1 && links[0].traits.most_slabs > 1 &&
+         std::all_of(links.begin() + 1, links.end(), [](const Link& link) { return link.traits.is_channelwise; });
 }
 
-std::optional<Step> chain_layers(const Step& producer, const Step& consumer, const TypicalSizes& typical,
-                                 const Machine& machine) {
-  const auto* first = dynamic_cast<const Chain*>(producer.kernel.get());
-  const auto* second = dynamic_cast<const Chain*>(consumer.kernel.get());
-  if (first == nullptr || second == nullptr || consumer.inputs[0] != producer.outputs[0]) return std::nullopt;
-  const auto sides = std::span(consumer.inputs).subspan(1);
-  const auto reads_the_joint = [&](const View& side) { return side.buffer == producer.outputs[0].buffer; };
-  if (std::any_of(sides.begin(), sides.end(), reads_the_joint)) return std::nullopt;
+std::shared_ptr<const Kernel> make_chain(const Machine& machine, std::vector<Link> links,
+                                         std::optional<ChannelTotals> totals) {
+  return std::make_shared<Chain>(machine, std::move(links), totals);
+}
 
-  std::vector<Link> links = first->links();
-  for (const Link& link : second->links()) {
-    const bool skips_rows = link.traits.rows.window.extent() < link.traits.rows.window.stride;
-    if (!link.traits.can_follow || skips_rows) return std::nullopt;
-    links.push_back(link);
-  }
-  if (ssize(links) > most_links || !chaining_pays(links, ssize(first->links()), producer, consumer, typical))
-    return std::nullopt;
-
-  Step chain{std::make_shared<Chain>(machine, std::move(links)), producer.inputs, consumer.outputs,
-             producer.parameters};
-  chain.inputs.insert(chain.inputs.end(), sides.begin(), sides.end());
-  chain.parameters.insert(chain.parameters.end(), consumer.parameters.begin(), consumer.parameters.end());
-  return chain;
+const std::vector<Link>* links_of(const Step& step) {
+  const auto* chain = dynamic_cast<const Chain*>(step.kernel.get());
+  return chain != nullptr ? &chain->links() : nullptr;
 }
 
 }  // namespace anysize::cpu

@@ -14,8 +14,14 @@ namespace {
 /// Combines each channel with a number that its side input has for that image and channel.
 class PerChannel final : public Layer {
  public:
-  PerChannel(const Machine& machine, Function function, int64_t channels)
-      : Layer(machine, channels), function_(function), vectors_(ceil_div(channels, simd().lanes)) {}
+  /// `numbers` are absent unless they are constant, and the same for every image.
+  PerChannel(const Machine& machine, Function function, int64_t channels, Tensor numbers)
+      : Layer(machine, channels),
+        function_(function),
+        vectors_(ceil_div(channels, simd().lanes)),
+        numbers_(std::move(numbers)) {}
+
+  Tensor slopes() const override { return function_ == Function::prelu ? numbers_ : Tensor(); }
 
   std::string name() const override { return function_ == Function::prelu ? "prelu" : "scale"; }
   Traits traits() const override { return {.cycles = 3 * static_cast<double>(vectors_)}; }
@@ -30,6 +36,7 @@ class PerChannel final : public Layer {
  private:
   Function function_;
   int64_t vectors_;
+  Tensor numbers_;
 };
 
 /// Multiplies the first half of the channels by the second.
@@ -94,7 +101,8 @@ bool lower_per_channel(const Node& node, Function function, Lowering& lowering, 
     if (lowering.fact(picture).shape != shape ||
         (given != for_each_image && given != Dims{shape[1], 1, 1} && given != Dims{1, shape[1], 1, 1}))
       continue;
-    const LayerStep step = {.layer = std::make_shared<PerChannel>(machine, function, *shape[1].constant()),
+    const Tensor constants = product(given) == shape[1] ? lowering.module().constant(numbers) : Tensor();
+    const LayerStep step = {.layer = std::make_shared<PerChannel>(machine, function, *shape[1].constant(), constants),
                             .input = read_picture(picture, lowering),
                             .output = allocate_picture(node.outputs[0], lowering),
                             .side = (given.size() == 4 ? read_picture(numbers, lowering) : lowering.dense(numbers))

@@ -3,7 +3,6 @@
 #include "lower/recipes/convolution.h"
 #include <fmt/core.h>
 
-#include "base/indexing.h"
 #include "cpu/conv/layers.h"
 #include "cpu/conv/windows.h"
 #include "cpu/primitives.h"
@@ -60,14 +59,21 @@ int64_t best_tile(const ConvSpec& spec, int64_t height, int64_t width, int64_t l
   return best;
 }
 
-std::shared_ptr<const Layer> choose_layer(const Tensor& weights, const ConvSpec& spec, const Dims& output,
-                                          Lowering& lowering, const Machine& machine) {
-  if (spec.input_channels == 1 && spec.output_channels == 1) return make_depthwise_conv(machine, spec);
-  const auto side = [&](Expr length) { return std::clamp<int64_t>(lowering.typical(length), 1, longest_image_side); };
-  const int64_t tile = machine.winograd ? best_tile(spec, side(output[2]), side(output[3]), machine.simd.lanes) : 0;
-  return lowering.packed_weights().find_or_pack<Layer>(key_of(weights, spec, tile), [&] {
-    return tile != 0 ? make_winograd_conv(machine, spec, tile) : make_direct_conv(machine, spec);
-  });
+/// The same text for convolutions that one layer can serve.
+std::string key_of(const Tensor& weights, const ConvSpec& spec, std::string_view method) {
+  const auto [y, x] = spec.window;
+  const Epilogue& after = spec.epilogue;
+  return fmt::format("convolution {}, {}, {} {} {} {}, {} {} {} {}, {} {} {} {} {} {} {}", fingerprint(weights),
+                     fingerprint(spec.bias), spec.groups, spec.weights.row_stride, spec.weights.column_stride, method,
+                     y.stride, y.dilation, x.stride, x.dilation, static_cast<int>(after.kind),
+                     static_cast<int>(after.function), after.alpha, after.beta, after.scale, after.shift,
+                     after.adds_residual_last);
+}
+
+bool feeds_depthwise(const Node& node, const Lowering& lowering) {
+  const int reader = lowering.uses().sole_consumer(node.outputs[0]);
+  const Conv* next = reader >= 0 ? op_as<Conv>(lowering.module().graph.nodes[reader]) : nullptr;
+  return next != nullptr && lowering.fact(node.outputs[0]).shape[1] == next->group;
 }
 
 bool is_first_layer(const ConvSpec& spec, const PlacedWindow& window) {
@@ -81,34 +87,6 @@ std::vector<LayerStep> interleaved(const ConvSpec& spec, LayerStep step, const M
   step.layer = make_interleaved_conv(machine, spec);
   step.pads[1] = step.pads[3] = 0;
   return {interleave, step};
-}
-
-/// Whether a transposed convolution turns each input pixel into a block of its own.
-bool paints_blocks(const ConvSpec& spec, const PlacedWindow& window) {
-  const auto tiles = [](const Footprint::Axis& axis) { return axis.kernel == axis.stride && axis.dilation == 1; };
-  return spec.groups == 1 && tiles(spec.window.y) && tiles(spec.window.x) && window.pads == Dims(4);
-}
-
-/// That is a pointwise convolution to all of a block's channels, which fills vectors better, and a move.
-std::vector<LayerStep> unfolded(const ConvSpec& spec, LayerStep step, const Machine& machine) {
-  const int64_t taps = spec.window.y.kernel * spec.window.x.kernel;
-  const int64_t channels = spec.output_channels;
-  const Shape shape = {spec.input_channels, taps, channels};
-  Tensor weights(DType::float32, shape);
-  copy_box(shape, sizeof(float), spec.weights.data, Shape{spec.weights.row_stride, 1, spec.weights.column_stride},
-           weights.data(), dense_strides(shape));
-  Tensor bias(DType::float32, {taps, channels});
-  if (spec.bias) copy_box(bias.shape(), sizeof(float), spec.bias.data(), Shape{0, 1}, bias.data(), Shape{channels, 1});
-
-  const ConvSpec wide = {.input_channels = spec.input_channels,
-                         .output_channels = taps * channels,
-                         .weights = {floats_of(weights), taps * channels, 1},
-                         .bias = bias,
-                         .epilogue = spec.epilogue};
-  LayerStep pointwise{make_direct_conv(machine, wide), step.input, step.input};
-  pointwise.output.shape[1] = taps * channels;
-  step.layer = make_unfold(machine, spec.window.y.kernel, spec.window.x.kernel, channels);
-  return {pointwise, step};
 }
 
 /// For weights that a run computes, as modulated convolutions have: it packs them each time, which costs little beside
@@ -157,14 +135,20 @@ void emit_computed_filter(const Node& node, const PictureConvolution& convolutio
 
 }  // namespace
 
-std::string key_of(const Tensor& weights, const ConvSpec& spec, int64_t tile) {
-  const auto [y, x] = spec.window;
-  const Epilogue& after = spec.epilogue;
-  return fmt::format("convolution {}, {}, {} {} {} {}, {} {} {} {}, {} {} {} {} {} {} {}", fingerprint(weights),
-                     fingerprint(spec.bias), spec.groups, spec.weights.row_stride, spec.weights.column_stride, tile,
-                     y.stride, y.dilation, x.stride, x.dilation, static_cast<int>(after.kind),
-                     static_cast<int>(after.function), after.alpha, after.beta, after.scale, after.shift,
-                     after.adds_residual_last);
+std::shared_ptr<const Layer> choose_layer(const Tensor& weights, const ConvSpec& spec, const Dims& output,
+                                          Lowering& lowering, const Machine& machine) {
+  if (spec.input_channels == 1 && spec.output_channels == 1) return make_depthwise_conv(machine, spec);
+  const auto shared = [&](std::string_view method, const auto& make) {
+    return lowering.packed_weights().find_or_pack<Layer>(key_of(weights, spec, method), make);
+  };
+  if (machine.winograd) {
+    const auto side = [&](Expr length) { return std::clamp<int64_t>(lowering.typical(length), 1, longest_image_side); };
+    if (const int64_t tile = best_tile(spec, side(output[2]), side(output[3]), machine.simd.lanes); tile != 0)
+      return shared(tile == 4 ? "f4" : "f2", [&] { return make_winograd_conv(machine, spec, tile); });
+    if (!spec.feeds_depthwise && strassen_pays(spec, side(output[2]) * side(output[3]), machine.simd))
+      return shared("strassen", [&] { return make_strassen_conv(machine, spec); });
+  }
+  return shared("direct", [&] { return make_direct_conv(machine, spec); });
 }
 
 bool VectorPrimitives::emit_convolution(const Node& node, const PictureConvolution& convolution,
@@ -176,7 +160,8 @@ bool VectorPrimitives::emit_convolution(const Node& node, const PictureConvoluti
   }
 
   const PlacedWindow window = place_window(convolution.axes);
-  const ConvSpec spec = spec_of(convolution, convolution.weights, convolution.bias);
+  ConvSpec spec = spec_of(convolution, convolution.weights, convolution.bias);
+  spec.feeds_depthwise = feeds_depthwise(node, lowering);
   const bool interleaves = !convolution.transposed && is_first_layer(spec, window);
   LayerStep step;
   step.input = interleaves ? as_picture(lowering.view(node.inputs[0])) : read_picture(node.inputs[0], lowering);
@@ -186,8 +171,8 @@ bool VectorPrimitives::emit_convolution(const Node& node, const PictureConvoluti
 
   if (interleaves) {
     lowering.emit(step_of_layers(interleaved(spec, step, machine_), machine_));
-  } else if (convolution.transposed && convolution.residual == absent && paints_blocks(spec, window)) {
-    lowering.emit(step_of_layers(unfolded(spec, step, machine_), machine_));
+  } else if (auto blocks = convolution.transposed ? transposed_in_blocks(spec, step, machine_) : std::nullopt) {
+    lowering.emit(std::move(*blocks));
   } else {
     step.layer = convolution.transposed
                      ? make_transposed_conv(machine_, spec)

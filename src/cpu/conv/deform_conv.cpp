@@ -2,12 +2,11 @@
 // of those, so the samples of a large picture never leave the cache.
 #include "ops/deform_conv.h"
 
-#include <array>
-#include <cmath>
 #include <numeric>
 
 #include "base/indexing.h"
 #include "cpu/conv/layers.h"
+#include "cpu/conv/sampling.h"
 #include "cpu/conv/windows.h"
 #include "cpu/lower.h"
 
@@ -30,9 +29,7 @@ class DeformedTaps final : public Layer {
   std::string name() const override { return "deform"; }
 
   Traits traits() const override {
-    return {.columns = {window_.x},
-            .cycles = static_cast<double>(taps_ * offset_groups_ * (80 + in_offset_group_)) / 2,
-            .can_follow = false};
+    return {.cycles = static_cast<double>(taps_ * offset_groups_ * (80 + in_offset_group_)) / 2, .can_follow = false};
   }
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* /*scratch*/) const override {
@@ -44,58 +41,29 @@ class DeformedTaps final : public Layer {
       for (int64_t field = 0; field < fields; ++field) {
         const int64_t tap = field % taps_;
         const int64_t row = y * window_.y.stride - call.pads.top + tap / window_.x.kernel * window_.y.dilation;
-        const int64_t first_column = tap % window_.x.kernel * window_.x.dilation - call.pads.left;
+        const int64_t first_column =
+            call.first_column * window_.x.stride + tap % window_.x.kernel * window_.x.dilation - call.pads.left;
         for (int64_t x = 0; x < call.output.width; ++x) {
           const float* move = moves[x] + 2 * field * field_stride;
-          const float factor = call.side.channels > 2 * fields ? moves[x][(2 * fields + field) * field_stride] : 1;
-          write(corners_at(call.input, image, static_cast<double>(row) + move[0],
-                           static_cast<double>(first_column + x * window_.x.stride) + move[field_stride], factor),
-                field / taps_, tap, pixels[x]);
+          Neighbours down = Neighbours::of(static_cast<double>(row) + move[0], call.input.height);
+          const Neighbours across = Neighbours::of(
+              static_cast<double>(first_column + x * window_.x.stride) + move[field_stride], call.input.width);
+          if (call.side.channels > 2 * fields) {
+            for (float& weight : down.weights) weight *= moves[x][(2 * fields + field) * field_stride];
+          }
+          write(call.input, image, down, across, field / taps_, tap, pixels[x]);
         }
       }
     }
   }
 
  private:
-  /// Those that lie on the picture.
-  struct Corners {
-    std::array<const float*, 4> pixels = {};
-    std::array<float, 4> weights = {};
-    int64_t count = 0;
-  };
-
-  static Corners corners_at(const Image& input, int64_t image, double y, double x, float factor) {
-    Corners corners;
-    if (!(y > -1 && y < static_cast<double>(input.height) && x > -1 && x < static_cast<double>(input.width)))
-      return corners;
-    // From -1 on, rounding toward zero serves to round down.
-    const int64_t top = static_cast<int64_t>(y + 1) - 1;
-    const int64_t left = static_cast<int64_t>(x + 1) - 1;
-    const auto down = static_cast<float>(y - static_cast<double>(top));
-    const auto across = static_cast<float>(x - static_cast<double>(left));
-    for (int64_t row = std::max<int64_t>(top, 0); row < std::min(top + 2, input.height); ++row) {
-      for (int64_t column = std::max<int64_t>(left, 0); column < std::min(left + 2, input.width); ++column) {
-        corners.pixels[corners.count] = input.read(image, row)[column];
-        corners.weights[corners.count++] =
-            factor * (row > top ? down : 1 - down) * (column > left ? across : 1 - across);
-      }
-    }
-    return corners;
-  }
-
-  void write(const Corners& corners, int64_t offset_group, int64_t tap, float* pixel) const {
+  void write(const Image& input, int64_t image, const Neighbours& down, const Neighbours& across, int64_t offset_group,
+             int64_t tap, float* pixel) const {
     const int64_t first = offset_group * in_offset_group_;
     for (int64_t channel = first; channel < first + in_offset_group_; channel += run_) {
       float* to = pixel + (channel / in_group_ * taps_ + tap) * in_group_ + channel % in_group_;
-      std::array<const float*, 4> from = {};
-      for (int64_t i = 0; i < corners.count; ++i) from[i] = corners.pixels[i] + channel;
-      if (corners.count > 1) {
-        simd().blend_rows(from.data(), corners.weights.data(), corners.count, {to}, 1, run_);
-      } else if (corners.count == 1) {
-        simd().multiply_add(from[0], corners.weights[0], 0, to, run_);
-      } else {
-        std::fill_n(to, run_, 0.0F);
-      }
+      corners_of(input.slab({channel, channel + run_}), image, down, across).blend(simd(), to, run_);
     }
   }
 
@@ -109,18 +77,20 @@ class DeformedTaps final : public Layer {
 };
 
 std::shared_ptr<const Layer> convolution_of_taps(const Tensor& weights, const Tensor& bias, int64_t groups,
-                                                 const Machine& machine) {
+                                                 const Dims& output, Lowering& lowering, const Machine& machine) {
   const int64_t channels = weights.shape()[1];
   const int64_t taps = weights.shape()[2] * weights.shape()[3];
   const Shape shape = {weights.shape()[0], taps, channels};
   Tensor by_tap(DType::float32, shape);
   copy_box(shape, sizeof(float), weights.data(), Shape{taps * channels, 1, taps}, by_tap.data(), dense_strides(shape));
-  return make_direct_conv(machine, {.groups = groups,
-                                    .input_channels = taps * channels,
-                                    .output_channels = shape[0] / groups,
-                                    .weights = {floats_of(by_tap), 1, taps * channels},
-                                    .group_stride = by_tap.size() / groups,
-                                    .bias = bias});
+  return choose_layer(by_tap,
+                      {.groups = groups,
+                       .input_channels = taps * channels,
+                       .output_channels = shape[0] / groups,
+                       .weights = {floats_of(by_tap), 1, taps * channels},
+                       .group_stride = by_tap.size() / groups,
+                       .bias = bias},
+                      output, lowering, machine);
 }
 
 /// A layer has one side input, so a mask is put behind the offsets.
@@ -156,7 +126,8 @@ bool lower_deform_conv(const Node& node, Lowering& lowering, const Machine& mach
                       .input = read_picture(node.inputs[0], lowering),
                       .side = offsets_and_mask(node, lowering),
                       .pads = window.pads};
-  const LayerStep convolve = {.layer = convolution_of_taps(weights, bias, op->conv.group, machine),
+  const LayerStep convolve = {.layer = convolution_of_taps(weights, bias, op->conv.group,
+                                                           lowering.fact(node.outputs[0]).shape, lowering, machine),
                               .output = allocate_picture(node.outputs[0], lowering)};
   sample.output = convolve.output;
   sample.output.shape[1] = channels * weights.shape()[2] * weights.shape()[3];

@@ -1,17 +1,15 @@
-#include "cpu/conv/layers.h"
+#include "cpu/conv/convolution_layer.h"
 
 namespace anysize::cpu {
 namespace {
 
-class DepthwiseConv final : public Layer {
+class DepthwiseConv final : public ConvolutionLayer {
  public:
   DepthwiseConv(const Machine& machine, const ConvSpec& spec)
-      : Layer(machine, spec.groups),
+      : ConvolutionLayer(machine, spec, spec.groups, 1),
         window_(spec.window),
         channels_(spec.groups),
         weights_(DType::float32, {ceil_div(channels_, simd().lanes), taps(), simd().lanes}),
-        bias_(pad_to_vectors(simd(), spec.bias, 1, channels_)),
-        epilogue_(spec.epilogue),
         unrolled_(has_unrolled_depthwise(window_.x.kernel, window_.x.stride) && channels_ >= simd().lanes &&
                   (window_.x.dilation == 1 || window_.x.stride == 1)) {
     const int64_t lanes = simd().lanes;
@@ -59,11 +57,13 @@ class DepthwiseConv final : public Layer {
   }
 
  private:
+  std::shared_ptr<ConvolutionLayer> copy() const override { return std::make_shared<DepthwiseConv>(*this); }
+
   int64_t taps() const { return window_.y.kernel * window_.x.kernel; }
 
   void convolve(const LayerCall& call, int64_t image, int64_t y, int64_t phase, int64_t phases, Range slab,
                 TapRun* runs) const {
-    const auto& [input, output, residual, pads, first_channel] = call;
+    const auto& [input, output, residual, pads, first_channel, first_column] = call;
     const int64_t run_length = unrolled_ ? window_.x.kernel : 1;
     // From one of a run's columns to the next, in pixels. A run of one tap takes the stride into its columns.
     const int64_t step = unrolled_ ? phases : window_.x.stride;
@@ -86,21 +86,19 @@ class DepthwiseConv final : public Layer {
                       .column_step = step * input.pixel_stride,
                       .channels = slab.size(),
                       .weights_stride = taps() * simd().lanes,
-                      .bias = floats_of(bias_) + first_channel + slab.begin,
+                      .bias = bias() + first_channel + slab.begin,
                       .width = ceil_div(output.width - phase, phases),
                       .output = output.pixels(image, y)[phase] + slab.begin,
                       .output_step = phases * output.pixel_stride,
                       .residual = residual.data != nullptr ? residual.read(image, y)[phase] + slab.begin : nullptr,
                       .residual_step = phases * residual.pixel_stride,
-                      .epilogue = &epilogue_});
+                      .epilogue = epilogue()});
   }
 
   Footprint window_;
   int64_t channels_;
   /// [vector of channels][tap][lane]
   Tensor weights_;
-  Tensor bias_;
-  Epilogue epilogue_;
   bool unrolled_;
 };
 

@@ -3,7 +3,7 @@
 //
 // A transposed convolution is the same thing several times over. Outputs that are a stride apart use the same taps, so
 // each such phase is a small convolution of its own.
-#include "cpu/conv/layers.h"
+#include "cpu/conv/convolution_layer.h"
 
 namespace anysize::cpu {
 namespace {
@@ -36,17 +36,15 @@ struct Lattice {
 };
 
 /// Multiplies a lattice's pixels, counted over images, rows and columns, by a filter.
-class IndirectGemm : public Layer {
+class IndirectGemm : public ConvolutionLayer {
  public:
   /// A tap reads `depth` adjacent floats.
   IndirectGemm(const Machine& machine, const ConvSpec& spec, int64_t depth)
-      : Layer(machine, spec.output_channels),
+      : ConvolutionLayer(machine, spec, spec.output_channels, spec.groups),
         groups_(spec.groups),
         depth_(depth),
         panels_(simd(), spec.output_channels),
-        bias_(pad_to_vectors(simd(), spec.bias, spec.groups, spec.output_channels)),
         zeros_(DType::float32, {spec.groups * depth}),
-        epilogue_(spec.epilogue),
         most_taps_(spec.window.y.kernel * spec.window.x.kernel),
         block_(round_up(std::clamp<int64_t>(level2_bytes() / 8 / (groups_ * depth), 48, most_taps_ > 49 ? 48 : 192),
                         tile_rows)) {
@@ -192,7 +190,7 @@ class IndirectGemm : public Layer {
 
   void point_at(const LayerCall& call, const PackedTaps& filter, const Lattice& lattice, Range pixels,
                 Pointers pointers) const {
-    const auto& [input, output, residual, pads, first_channel] = call;
+    const auto& [input, output, residual, pads, first_channel, first_column] = call;
     const float* zeros = floats_of(zeros_);
     int64_t column = pixels.begin % lattice.x.count;
     int64_t row = pixels.begin / lattice.x.count % lattice.y.count;
@@ -245,8 +243,8 @@ class IndirectGemm : public Layer {
                       .weights = weights_of(strip),
                       .outputs = pointers.outputs,
                       .residuals = call.side.data != nullptr ? pointers.residuals : nullptr,
-                      .bias = floats_of(bias_) + strips_[strip].padded_column,
-                      .epilogue = &epilogue_,
+                      .bias = bias() + strips_[strip].padded_column,
+                      .epilogue = epilogue(),
                       .output_offset = strips_[strip].first_output - call.first_channel,
                       .rows = rows,
                       .columns = strips_[strip].columns,
@@ -258,9 +256,7 @@ class IndirectGemm : public Layer {
   int64_t depth_;
   Panels panels_;
   std::vector<Strip> strips_;
-  Tensor bias_;
   Tensor zeros_;
-  Epilogue epilogue_;
   int64_t most_taps_;
   /// Pixels at a time: enough to repay fetching the weights, and few enough that their inputs stay in cache.
   int64_t block_;
@@ -315,6 +311,8 @@ class DirectConv final : public IndirectGemm {
   }
 
  private:
+  std::shared_ptr<ConvolutionLayer> copy() const override { return std::make_shared<DirectConv>(*this); }
+
   Lattice lattice_of(const LayerCall& call) const {
     return {{call.output.height, 0, 1, -call.pads.top, window_.y.stride},
             {call.output.width, 0, 1, -call.pads.left, window_.x.stride}};
@@ -351,7 +349,6 @@ class TransposedConv final : public IndirectGemm {
     Traits traits = traits_for(bytes);
     traits.cycles /= static_cast<double>(phases_.size());
     traits.can_follow = false;
-    traits.crops_output = true;
     return traits;
   }
 
@@ -375,6 +372,8 @@ class TransposedConv final : public IndirectGemm {
   }
 
  private:
+  std::shared_ptr<ConvolutionLayer> copy() const override { return std::make_shared<TransposedConv>(*this); }
+
   /// Those of `outputs` that lie at `phase` past a multiple of the stride, before the pads were cropped.
   static Lattice::Axis axis_of(Range outputs, int64_t phase, int64_t stride, int64_t pad) {
     const int64_t first = outputs.begin + floor_mod(phase - pad - outputs.begin, stride);
@@ -384,7 +383,8 @@ class TransposedConv final : public IndirectGemm {
 
   Lattice lattice_of(const LayerCall& call, int64_t phase, Range rows) const {
     return {axis_of(rows, phase / window_.x.stride, window_.y.stride, call.pads.top),
-            axis_of({0, call.output.width}, phase % window_.x.stride, window_.x.stride, call.pads.left)};
+            axis_of({0, call.output.width}, phase % window_.x.stride, window_.x.stride,
+                    call.pads.left + call.first_column)};
   }
 
   Footprint window_;

@@ -1,9 +1,9 @@
 // Bilinear and nearest GridSample of pictures. A point's corners are found once, and then serve all its channels.
 #include "ops/grid_sample.h"
 
-#include <array>
 #include <cmath>
 
+#include "cpu/conv/sampling.h"
 #include "cpu/conv/windows.h"
 #include "cpu/lower.h"
 
@@ -35,21 +35,9 @@ class GridSampleKernel final : public Kernel {
   }
 
  private:
-  /// The elements on either side of a point along one axis, or a negative number for one that is outside.
-  struct Neighbours {
-    std::array<int64_t, 2> elements;
-    std::array<float, 2> weights;
-  };
-
   Neighbours neighbours(float coordinate, int64_t length) const {
     const float place = op_.in_elements(coordinate, length);
-    if (op_.interpolation == Interpolation::linear && op_.beyond == Beyond::zeros) {
-      // From -2 on, rounding toward zero serves to round down. NaN goes there too.
-      const double near = place > -2 ? std::min<double>(place, static_cast<double>(length)) : -2;
-      const int64_t first = static_cast<int64_t>(near + 2) - 2;
-      const auto fraction = static_cast<float>(near - static_cast<double>(first));
-      return {{first < length ? first : -1, first + 1 < length ? first + 1 : -1}, {1 - fraction, fraction}};
-    }
+    if (op_.interpolation == Interpolation::linear && op_.beyond == Beyond::zeros) return Neighbours::of(place, length);
     const double far_place = within_reach(place);
     if (op_.interpolation == Interpolation::nearest)
       return {{element_at(std::nearbyint(far_place), length, op_.beyond), -1}, {1, 0}};
@@ -81,23 +69,15 @@ class GridSampleKernel final : public Kernel {
         *pixels[x] = sample_plane(picture, input, down, across);
         continue;
       }
-      std::array<const float*, 4> corners = {};
-      std::array<float, 4> weights = {};
-      int64_t count = 0;
-      for (int corner = 0; corner < 4; ++corner) {
-        const int64_t row = down.elements[corner / 2];
-        const int64_t column = across.elements[corner % 2];
-        if (row < 0 || column < 0) continue;
-        corners[count] = picture + row * input.row_stride + column * input.pixel_stride;
-        weights[count++] = down.weights[corner / 2] * across.weights[corner % 2];
-      }
-      if (has_adjacent_channels_ && count >= 2) {
-        machine_.simd.blend_rows(corners.data(), weights.data(), count, {pixels[x]}, 1, output.channels);
+      const WeightedPixels corners = corners_of(input, image, down, across);
+      if (has_adjacent_channels_) {
+        corners.blend(machine_.simd, pixels[x], output.channels);
         continue;
       }
       for (int64_t channel = 0; channel < output.channels; ++channel) {
         float sum = 0;
-        for (int64_t i = 0; i < count; ++i) sum += weights[i] * corners[i][channel * input.channel_stride];
+        for (int64_t i = 0; i < corners.count; ++i)
+          sum += corners.weights[i] * corners.pixels[i][channel * input.channel_stride];
         pixels[x][channel * output.channel_stride] = sum;
       }
     }

@@ -13,7 +13,7 @@ Range narrow_to(Range columns, const Layer::Traits& traits, LayerCall& call) {
   if (call.side.width == call.output.width) call.side = call.side.strip(columns);
   call.output = call.output.strip(columns);
   if (!traits.can_follow) {
-    call.pads.left += traits.crops_output ? columns.begin : -columns.begin * traits.columns.window.stride;
+    call.first_column = columns.begin;
     return {0, call.input.width};
   }
   const auto& [window, zoom, multiple] = traits.columns;

@@ -68,6 +68,8 @@ struct LayerCall {
   Pads pads;
   /// Where the images are a slab, the first of the layer's channels that they hold.
   int64_t first_channel = 0;
+  /// Where the output is a strip and the input is whole, the first of the output's columns that it holds.
+  int64_t first_column = 0;
 };
 
 /// The shape of a two-dimensional window, without its pads, which may change with the size.
@@ -105,8 +107,6 @@ class Layer {
     int64_t weight_bytes = 0;
     /// False if an output row may read input rows outside `rows`. It then cannot read from a ring.
     bool can_follow = true;
-    /// Whether the pads are cropped from the output, as a transposed convolution's are, and not added to the input.
-    bool crops_output = false;
     /// Whether each channel comes from that channel of the input alone, so that `run_rows` takes any slab.
     bool is_channelwise = false;
     /// Into how many slabs `slab` can cut the output's channels.
@@ -123,6 +123,11 @@ class Layer {
 
   /// One of `count` ranges of output channels that `run_rows` can compute alone, from all channels of its input.
   virtual Range slab(int64_t /*index*/, int64_t /*count*/) const { return {}; }
+
+  /// Absent unless the layer is a PRelu with a constant slope for each channel.
+  virtual Tensor slopes() const { return {}; }
+  /// The same layer with such a PRelu as its epilogue, or null if it can take none.
+  virtual std::shared_ptr<const Layer> with_slopes(const Tensor& /*slopes*/) const { return nullptr; }
 
   /// For one thread's `run_rows`.
   virtual int64_t row_scratch_bytes(const LayerCall& /*call*/) const { return 0; }
@@ -181,5 +186,8 @@ Step step_of_layers(const std::vector<LayerStep>& steps, const Machine& machine)
 /// For `Backend::fuse`: one chain for two steps of layers.
 std::optional<Step> chain_layers(const Step& producer, const Step& consumer, const TypicalSizes& typical,
                                  const Machine& machine);
+
+/// For `Backend::take_along`: a chain that also sums its output's channels, as `reader` does.
+std::optional<Step> add_channel_totals(const Step& writer, const Step& reader, const Machine& machine);
 
 }  // namespace anysize::cpu

@@ -22,10 +22,14 @@ struct ConvSpec {
   /// May be absent.
   Tensor bias;
   Epilogue epilogue;
+  /// It then does best in slabs of channels, together with that layer.
+  bool feeds_depthwise = false;
 };
 
-/// The same text for convolutions that one layer can serve. `tile` is the side of Winograd's, or 0.
-std::string key_of(const Tensor& weights, const ConvSpec& spec, int64_t tile);
+/// The fastest layer for a convolution that is not transposed, at the typical size of its [N, C, H, W] output.
+/// `weights` are what `spec` points into.
+std::shared_ptr<const Layer> choose_layer(const Tensor& weights, const ConvSpec& spec, const Dims& output,
+                                          Lowering& lowering, const Machine& machine);
 
 /// Any convolution, as a GEMM over pointers to pixels.
 std::shared_ptr<const Layer> make_direct_conv(const Machine& machine, const ConvSpec& spec);
@@ -36,13 +40,27 @@ std::shared_ptr<const Layer> make_transposed_conv(const Machine& machine, const 
 /// For 3x3, stride 1 and one group. `tile` is the side of an output tile: 2 or 4.
 std::shared_ptr<const Layer> make_winograd_conv(const Machine& machine, const ConvSpec& spec, int64_t tile);
 
+/// Whether a layer is wide enough for Strassen's method, when a run gives it this many pixels.
+bool strassen_pays(const ConvSpec& spec, int64_t pixels, const Kernels& simd);
+/// Weights that cannot be balanced get a direct convolution.
+std::shared_ptr<const Layer> make_strassen_conv(const Machine& machine, const ConvSpec& spec);
+
 /// For groups of one channel.
 std::shared_ptr<const Layer> make_depthwise_conv(const Machine& machine, const ConvSpec& spec);
 
 /// Copies a picture of few channels, in any layout, to dense pixels with zeros for the left and right pads.
 std::shared_ptr<const Layer> make_interleave(const Machine& machine);
 
+struct BlockAxis {
+  int64_t length = 1;
+  /// Pixels of the first block that are left out.
+  int64_t cropped = 0;
+};
+
 /// Spreads each pixel's channels, which are [row][column][channel], over a block of pixels.
-std::shared_ptr<const Layer> make_unfold(const Machine& machine, int64_t rows, int64_t columns, int64_t channels);
+std::shared_ptr<const Layer> make_unfold(const Machine& machine, BlockAxis rows, BlockAxis columns);
+
+/// A transposed convolution as a plain one and an unfold, where that is faster. `step` needs no layer.
+std::optional<Step> transposed_in_blocks(const ConvSpec& spec, const LayerStep& step, const Machine& machine);
 
 }  // namespace anysize::cpu

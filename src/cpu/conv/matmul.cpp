@@ -111,9 +111,9 @@ void VectorPrimitives::emit_linear(const Node& node, const Linear& linear, Lower
   const View residual = linear.residual == absent ? View() : read(linear.residual);
   const View output = is_flattened ? lowering.allocate_dense(node.outputs[0], input_order)
                                    : lowering.allocate(node.outputs[0], input_order);
-  const auto layer = lowering.packed_weights().find_or_pack<Layer>(key_of(linear.weights, spec, 0),
-                                                                   [&] { return make_direct_conv(machine_, spec); });
-  lowering.emit(step_of_layers({{layer, input, rows_as_pixels(output), residual}}, machine_));
+  const View pixels = rows_as_pixels(output);
+  const auto layer = choose_layer(linear.weights, spec, pixels.shape, lowering, machine_);
+  lowering.emit(step_of_layers({{layer, input, pixels, residual}}, machine_));
 }
 
 void VectorPrimitives::emit_batched(const View& left, const View& right, const View& output,

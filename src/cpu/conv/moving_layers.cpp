@@ -12,7 +12,7 @@ class Interleave final : public Layer {
   Traits traits() const override { return {.cycles = 2}; }
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* /*scratch*/) const override {
-    const auto& [input, output, side, pads, first_channel] = call;
+    const auto& [input, output, side, pads, first_channel, first_column] = call;
     for (int64_t y = rows.begin; y < rows.end; ++y) {
       const float* from = input.row(image, y);
       const Target pixels = output.pixels(image, y);
@@ -32,39 +32,46 @@ class Interleave final : public Layer {
 
 class Unfold final : public Layer {
  public:
-  Unfold(const Machine& machine, int64_t rows, int64_t columns, int64_t channels)
-      : Layer(machine), rows_(rows), columns_(columns), channels_(channels) {}
+  Unfold(const Machine& machine, BlockAxis rows, BlockAxis columns) : Layer(machine), rows_(rows), columns_(columns) {}
 
   std::string name() const override { return "unfold"; }
-  Traits traits() const override {
-    return {.rows = {.zoom = rows_, .multiple = rows_},
-            .columns = {.zoom = columns_, .multiple = columns_},
-            .cycles = 2 * static_cast<double>(ceil_div(channels_, simd().lanes))};
-  }
+  Traits traits() const override { return {.rows = sampling_of(rows_), .columns = sampling_of(columns_), .cycles = 4}; }
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* /*scratch*/) const override {
-    const auto& [input, output, side, pads, first_channel] = call;
-    const int64_t together = output.pixel_stride == channels_ ? columns_ : 1;
+    const Image& output = call.output;
+    const auto [length, cropped] = columns_;
+    // In a dense row, the pixels of a whole block are one run.
+    const int64_t first_whole = std::min((length - cropped) % length, output.width);
+    const int64_t whole = (output.width - first_whole) / length;
+    const int64_t together = output.pixel_stride == output.channels ? length : 1;
     for (int64_t y = rows.begin; y < rows.end; ++y) {
-      for (int64_t x = 0; x < columns_; x += together) {
-        simd().copy({input.row(image, y / rows_) + (y % rows_ * columns_ + x) * channels_, input.pixel_stride}, 1,
-                    {output.pixels(image, y)[x], columns_ * output.pixel_stride}, input.width, together * channels_);
-      }
+      const int64_t row = y + rows_.cropped;
+      const Source blocks = {call.input.row(image, row / rows_.length) + row % rows_.length * length * output.channels,
+                             call.input.pixel_stride};
+      const auto copy = [&](int64_t x, int64_t count, int64_t pixels) {
+        simd().copy({blocks[(x + cropped) / length] + (x + cropped) % length * output.channels, blocks.stride}, 1,
+                    {output.pixels(image, y)[x], length * output.pixel_stride}, count, pixels * output.channels);
+      };
+      for (int64_t x = 0; x < first_whole; ++x) copy(x, 1, 1);
+      for (int64_t x = 0; x < length && whole > 0; x += together) copy(first_whole + x, whole, together);
+      for (int64_t x = first_whole + whole * length; x < output.width; ++x) copy(x, 1, 1);
     }
   }
 
  private:
-  int64_t rows_;
-  int64_t columns_;
-  int64_t channels_;
+  /// The crop moves each output on by as much, which a longer window covers.
+  static Sampling sampling_of(BlockAxis axis) { return {{1 + axis.cropped}, axis.length, axis.length}; }
+
+  BlockAxis rows_;
+  BlockAxis columns_;
 };
 
 }  // namespace
 
 std::shared_ptr<const Layer> make_interleave(const Machine& machine) { return std::make_shared<Interleave>(machine); }
 
-std::shared_ptr<const Layer> make_unfold(const Machine& machine, int64_t rows, int64_t columns, int64_t channels) {
-  return std::make_shared<Unfold>(machine, rows, columns, channels);
+std::shared_ptr<const Layer> make_unfold(const Machine& machine, BlockAxis rows, BlockAxis columns) {
+  return std::make_shared<Unfold>(machine, rows, columns);
 }
 
 }  // namespace anysize::cpu

@@ -31,7 +31,7 @@ class PoolLayer final : public Layer {
   }
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* scratch) const override {
-    const auto& [input, output, side, pads, first_channel] = call;
+    const auto& [input, output, side, pads, first_channel, first_column] = call;
     ScratchAllocator allocator(scratch);
     const auto [input_rows, scales] = allocate(call, allocator);
     int64_t scaled_for = -1;

@@ -1,48 +1,19 @@
 // RoiAlign that averages. A bin's samples form a grid, so its weights are the products of one list for each axis.
-#include <array>
-
+#include "cpu/conv/sampling.h"
 #include "cpu/conv/windows.h"
 #include "cpu/lower.h"
-#include "lower/reference_kernels.h"
 #include "ops/roi.h"
 
 namespace anysize::cpu {
 namespace {
 
-/// The weighted sum of any number of pixels, a batch at a time.
-class PixelSum {
- public:
-  PixelSum(const Kernels& simd, float* to, int64_t channels) : simd_(simd), to_(to), channels_(channels) {
-    std::fill_n(to, channels, 0.0F);
-    pixels_[0] = to;
-    weights_[0] = 1;
-  }
-
-  void add(const float* pixel, float weight) {
-    pixels_[count_] = pixel;
-    weights_[count_] = weight;
-    if (++count_ == ssize(pixels_)) flush();
-  }
-
-  void flush() {
-    if (count_ > 1) simd_.blend_rows(pixels_.data(), weights_.data(), count_, {to_}, 1, channels_);
-    count_ = 1;
-  }
-
- private:
-  const Kernels& simd_;
-  float* to_;
-  int64_t channels_;
-  /// The first is the sum so far.
-  std::array<const float*, 17> pixels_;
-  std::array<float, 17> weights_;
-  int64_t count_ = 1;
-};
+/// Pixels that are summed at a time. After the first batch, one is the sum so far.
+constexpr int batch_size = 17;
 
 /// Its inputs are the picture, and the boxes and their images, both dense.
 class RoiAlignKernel final : public Kernel {
  public:
-  RoiAlignKernel(const Machine& machine, Node node) : machine_(machine), node_(std::move(node)) {}
+  RoiAlignKernel(const Machine& machine, RoiAlign op) : machine_(machine), op_(std::move(op)) {}
 
   std::string name() const override { return "roi-align"; }
 
@@ -55,16 +26,12 @@ class RoiAlignKernel final : public Kernel {
   void run(const Launch& launch) const override {
     const Image output = Image::of(launch.outputs[0]);
     const auto cycles = static_cast<double>(output.pixel_count() * (200 + 2 * output.channels));
-    try {
-      machine_.split(output.batch, cycles, [&](Range boxes, int thread) {
-        const Weights weights = ScratchAllocator(launch.scratch).for_thread(thread, [&](ScratchAllocator& own) {
-          return allocate(launch, own);
-        });
-        for (int64_t box = boxes.begin; box < boxes.end; ++box) pool_box(launch, box, weights);
+    machine_.split(output.batch, cycles, [&](Range boxes, int thread) {
+      const Weights weights = ScratchAllocator(launch.scratch).for_thread(thread, [&](ScratchAllocator& own) {
+        return allocate(launch, own);
       });
-    } catch (const std::exception&) {
-      rethrow_for(node_);
-    }
+      for (int64_t box = boxes.begin; box < boxes.end; ++box) pool_box(launch, box, weights);
+    });
   }
 
  private:
@@ -103,31 +70,36 @@ class RoiAlignKernel final : public Kernel {
   }
 
   void pool_box(const Launch& launch, int64_t box, Weights weights) const {
-    const auto& op = static_cast<const RoiAlign&>(*node_.op);
     const Image input = Image::of(launch.inputs[0]);
     const Image output = Image::of(launch.outputs[0]);
     const float* corners = launch.inputs[1].as<float>() + 4 * box;
     const int64_t image =
         RoiAlign::checked_image(static_cast<double>(launch.inputs[2].as<int64_t>()[box]), box, input.batch);
-    const RoiAlign::Side down = op.cut(corners[1], corners[3], op.height);
-    const RoiAlign::Side across = op.cut(corners[0], corners[2], op.width);
-    for (int64_t bin_y = 0; bin_y < op.height; ++bin_y) {
+    const RoiAlign::Side down = op_.cut(corners[1], corners[3], op_.height);
+    const RoiAlign::Side across = op_.cut(corners[0], corners[2], op_.width);
+    for (int64_t bin_y = 0; bin_y < op_.height; ++bin_y) {
       const Range rows = weigh(down, bin_y, input.height, weights.down);
-      for (int64_t bin_x = 0; bin_x < op.width; ++bin_x) {
+      for (int64_t bin_x = 0; bin_x < op_.width; ++bin_x) {
         const Range columns = weigh(across, bin_x, input.width, weights.across);
-        PixelSum sum(machine_.simd, output.pixels(box, bin_y)[bin_x], output.channels);
+        float* sum = output.pixels(box, bin_y)[bin_x];
+        WeightedPixels<batch_size> batch = {};
         for (int64_t y = rows.begin; y < rows.end; ++y) {
           for (int64_t x = columns.begin; x < columns.end && weights.down[y] != 0; ++x) {
-            if (weights.across[x] != 0) sum.add(input.read(image, y)[x], weights.down[y] * weights.across[x]);
+            if (weights.across[x] == 0) continue;
+            if (batch.count == batch_size) {
+              batch.blend(machine_.simd, sum, output.channels);
+              batch = {{sum}, {1}, 1};
+            }
+            batch.add(input.read(image, y)[x], weights.down[y] * weights.across[x]);
           }
         }
-        sum.flush();
+        batch.blend(machine_.simd, sum, output.channels);
       }
     }
   }
 
   const Machine& machine_;
-  Node node_;
+  RoiAlign op_;
 };
 
 }  // namespace
@@ -138,7 +110,7 @@ bool lower_roi_align(const Node& node, Lowering& lowering, const Machine& machin
       lowering.fact(node.inputs[2]).dtype != DType::int64)
     return false;
   lowering.emit(
-      {std::make_shared<RoiAlignKernel>(machine, node),
+      {std::make_shared<RoiAlignKernel>(machine, *op),
        {read_picture(node.inputs[0], lowering), lowering.dense(node.inputs[1]), lowering.dense(node.inputs[2])},
        {allocate_picture(node.outputs[0], lowering)}});
   return true;

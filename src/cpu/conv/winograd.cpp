@@ -6,7 +6,7 @@
 #include <array>
 #include <numbers>
 
-#include "cpu/conv/layers.h"
+#include "cpu/conv/convolution_layer.h"
 
 namespace anysize::cpu {
 namespace {
@@ -25,19 +25,17 @@ std::array<double, 3> weight_transform(int64_t side, int64_t index) {
   return {1 / distances, point / distances, point * point / distances};
 }
 
-class WinogradConv final : public Layer {
+class WinogradConv final : public ConvolutionLayer {
  public:
   WinogradConv(const Machine& machine, const ConvSpec& spec, int64_t tile)
-      : Layer(machine, std::max(spec.input_channels, spec.output_channels)),
+      : ConvolutionLayer(machine, spec, std::max(spec.input_channels, spec.output_channels), 1),
         tile_(tile),
         side_(tile + 2),
         window_(spec.window),
         channels_(spec.input_channels),
         panels_(simd(), spec.output_channels),
         weights_(DType::float32, {panels_.padded_columns(), positions(), channels_}),
-        bias_(pad_to_vectors(simd(), spec.bias, 1, spec.output_channels)),
         zeros_(DType::float32, {channels_}),
-        epilogue_(spec.epilogue),
         block_(weights_.bytes() <= 256 << 10 ? 12
                : weights_.bytes() <= 1 << 20 ? 24
                                              : 48) {
@@ -97,6 +95,8 @@ class WinogradConv final : public Layer {
   }
 
  private:
+  std::shared_ptr<ConvolutionLayer> copy() const override { return std::make_shared<WinogradConv>(*this); }
+
   /// [position][tile][channel]
   struct Transformed {
     float* data;
@@ -233,7 +233,7 @@ class WinogradConv final : public Layer {
   }
 
   void transform_outputs(const LayerCall& call, Range tiles, const Panel& panel, Transformed products) const {
-    const auto& [input, output, residual, pads, first_channel] = call;
+    const auto& [input, output, residual, pads, first_channel, first_column] = call;
     const bool has_residual = residual.data != nullptr;
     std::array<float*, 16> pixels = {};
     std::array<const float*, 16> residuals = {};
@@ -252,8 +252,8 @@ class WinogradConv final : public Layer {
         }
       }
       simd().winograd_output[tile_ / 4]({products.tile(tile - tiles.begin), products.position_stride, panel.columns,
-                                         floats_of(bias_) + panel.first_column, pixels.data(),
-                                         has_residual ? residuals.data() : nullptr, &epilogue_});
+                                         bias() + panel.first_column, pixels.data(),
+                                         has_residual ? residuals.data() : nullptr, epilogue()});
     }
   }
 
@@ -304,9 +304,7 @@ class WinogradConv final : public Layer {
   Panels panels_;
   /// [panel][position][channel][panel's width]
   Tensor weights_;
-  Tensor bias_;
   Tensor zeros_;
-  Epilogue epilogue_;
   /// Tiles at a time. Large weights come from memory, and need more tiles to repay that.
   int64_t block_;
 };

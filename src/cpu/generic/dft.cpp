@@ -6,7 +6,6 @@
 #include "base/indexing.h"
 #include "cpu/conv/panels.h"
 #include "cpu/lower.h"
-#include "lower/reference_kernels.h"
 
 namespace anysize::cpu {
 namespace {
@@ -18,24 +17,20 @@ using TwoLines [[gnu::vector_size(lines_at_once * sizeof(double))]] = double;
 /// The input and the output are [lines..., elements, parts], with any strides. The parameter is the signal's length.
 class DftKernel final : public Kernel {
  public:
-  DftKernel(const Machine& machine, Node node) : machine_(machine), node_(std::move(node)) {}
+  DftKernel(const Machine& machine, Dft op) : machine_(machine), op_(std::move(op)) {}
 
   std::string name() const override { return "fft"; }
 
   void run(const Launch& launch) const override {
-    try {
-      const Array& output = launch.outputs[0];
-      const Range lines = {0, element_count(output.shape.first(output.shape.size() - 2))};
-      const int64_t groups = ceil_div(lines.size(), lines_at_once);
-      const Fourier<TwoLines> shared(launch.parameters[0]);
-      machine_.split(groups, static_cast<double>(groups * shared.operations()), [&](Range mine, int /*thread*/) {
-        Fourier<TwoLines> fourier = shared;
-        for (int64_t group = mine.begin; group < mine.end; ++group)
-          transform(launch, lines.part(group, groups, lines_at_once), fourier);
-      });
-    } catch (const std::exception&) {
-      rethrow_for(node_);
-    }
+    const Array& output = launch.outputs[0];
+    const Range lines = {0, element_count(output.shape.first(output.shape.size() - 2))};
+    const int64_t groups = ceil_div(lines.size(), lines_at_once);
+    const Fourier<TwoLines> shared(launch.parameters[0]);
+    machine_.split(groups, static_cast<double>(groups * shared.operations()), [&](Range mine, int /*thread*/) {
+      Fourier<TwoLines> fourier = shared;
+      for (int64_t group = mine.begin; group < mine.end; ++group)
+        transform(launch, lines.part(group, groups, lines_at_once), fourier);
+    });
   }
 
  private:
@@ -70,13 +65,13 @@ class DftKernel final : public Kernel {
   void transform(const Launch& launch, Range lines, Fourier<TwoLines>& fourier) const {
     const Group from(launch.inputs[0], lines);
     const Group to(launch.outputs[0], lines);
-    static_cast<const Dft&>(*node_.op).transform_line(
+    op_.transform_line(
         fourier, launch.inputs[0].shape.end()[-2], [&](int64_t i) { return from.read(i); },
         launch.outputs[0].shape.end()[-2], [&](int64_t i, const Complex<TwoLines>& values) { to.write(i, values); });
   }
 
   const Machine& machine_;
-  Node node_;
+  Dft op_;
 };
 
 }  // namespace
@@ -91,7 +86,7 @@ bool lower_dft(const Node& node, Lowering& lowering, const Machine& machine) {
   const Order dense = row_major(operands.rank(0));
   Order by_lines = dense;
   std::rotate(by_lines.begin() + *axis, by_lines.begin() + *axis + 1, by_lines.end() - 1);
-  lowering.emit({std::make_shared<DftKernel>(machine, node),
+  lowering.emit({std::make_shared<DftKernel>(machine, *op),
                  {lowering.view(node.inputs[0]).permuted(by_lines)},
                  {lowering.allocate(node.outputs[0], dense).permuted(by_lines)},
                  {*length}});

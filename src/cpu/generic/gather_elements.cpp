@@ -5,7 +5,6 @@
 
 #include "cpu/lower.h"
 #include "lower/recipes/loop_nest.h"
-#include "lower/reference_kernels.h"
 #include "ops/elements.h"
 #include "ops/scatter.h"
 
@@ -17,23 +16,15 @@ using GatherNest = LoopNest<3>;
 /// Its output is dense.
 class GatherElementsKernel final : public Kernel {
  public:
-  GatherElementsKernel(const Machine& machine, Node node, int64_t axis)
-      : machine_(machine), node_(std::move(node)), axis_(axis) {}
+  GatherElementsKernel(const Machine& machine, int64_t axis) : machine_(machine), axis_(axis) {}
 
   std::string name() const override { return "gather"; }
 
   void run(const Launch& launch) const override {
-    try {
-      gather(launch.inputs[0], launch.inputs[1], launch.outputs[0]);
-    } catch (const std::exception&) {
-      rethrow_for(node_);
-    }
-  }
-
- private:
-  using Element = std::array<std::byte, 4>;
-
-  void gather(const Array& data, const Array& indices, const Array& output) const {
+    using Element = std::array<std::byte, 4>;
+    const Array& data = launch.inputs[0];
+    const Array& indices = launch.inputs[1];
+    const Array& output = launch.outputs[0];
     // The loops move through the data along every other axis, and the indices along this one.
     std::array<int64_t, GatherNest::most_axes> strides = {};
     std::copy(data.strides.begin(), data.strides.end(), strides.begin());
@@ -54,8 +45,8 @@ class GatherElementsKernel final : public Kernel {
     });
   }
 
+ private:
   const Machine& machine_;
-  Node node_;
   int64_t axis_;
 };
 
@@ -68,7 +59,7 @@ bool lower_gather_elements(const Node& node, Lowering& lowering, const Machine& 
   if ((data.dtype != DType::float32 && data.dtype != DType::int32) || data.rank() > GatherNest::most_axes ||
       lowering.fact(node.inputs[1]).dtype != DType::int64)
     return false;
-  lowering.emit({std::make_shared<GatherElementsKernel>(machine, node, normalize_axis(op->axis, data.rank())),
+  lowering.emit({std::make_shared<GatherElementsKernel>(machine, normalize_axis(op->axis, data.rank())),
                  {lowering.view(node.inputs[0]), lowering.view(node.inputs[1])},
                  {lowering.allocate_dense(node.outputs[0], row_major(data.rank()))}});
   return true;

@@ -1,6 +1,6 @@
 // Elementwise work in plain loops. That on masks and label maps (comparisons, logic, Where, integer arithmetic and
-// their casts) is bound by memory, and the compiler vectorises it. Angles and powers go to the C library, which keeps
-// whole powers exact and large angles right.
+// their casts) is bound by memory, and the compiler vectorises it. Angles and powers are too long to join a fused step.
+// The C library keeps whole powers exact.
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -18,13 +18,13 @@ constexpr std::size_t most_inputs = 3;
 using ElementNest = LoopNest<most_inputs + 1>;
 using Inputs = std::array<const void*, most_inputs>;
 /// Over `count` adjacent elements of each operand.
-using Loop = void (*)(const Inputs& inputs, void* output, int64_t count);
+using Loop = void (*)(const Kernels& simd, const Inputs& inputs, void* output, int64_t count);
 /// A boolean. One that a caller gives may be any byte.
 using Flag = std::uint8_t;
 
 template <class Out, class... In, class Apply>
 Loop loop_of(Apply /*apply*/) {
-  return [](const Inputs& given, void* output, int64_t count) {
+  return [](const Kernels& /*simd*/, const Inputs& given, void* output, int64_t count) {
     [=]<std::size_t... I>(Inputs inputs, std::index_sequence<I...>) {
       for (int64_t i = 0; i < count; ++i)
         static_cast<Out*>(output)[i] = static_cast<Out>(Apply()(static_cast<const In*>(inputs[I])[i]...));
@@ -76,11 +76,16 @@ Loop loop_on_flags(Function function) {
   }
 }
 
+template <auto Kernels::*Compute>
+void vector_loop(const Kernels& simd, const Inputs& inputs, void* output, int64_t count) {
+  (simd.*Compute)(static_cast<const float*>(inputs[0]), static_cast<float*>(output), count);
+}
+
 Loop library_loop(Function function) {
   switch (function) {
     case Function::atan: return loop_of<float, float>([](float x) { return std::atan(x); });
-    case Function::cos: return loop_of<float, float>([](float x) { return std::cos(x); });
-    case Function::sin: return loop_of<float, float>([](float x) { return std::sin(x); });
+    case Function::cos: return vector_loop<&Kernels::cosines>;
+    case Function::sin: return vector_loop<&Kernels::sines>;
     case Function::tan: return loop_of<float, float>([](float x) { return std::tan(x); });
     case Function::pow: return loop_of<float, float, float>([](float x, float y) { return std::pow(x, y); });
     default: return nullptr;
@@ -134,7 +139,7 @@ class LoopKernel final : public Kernel {
                 if (stride != 1 && (stride != 0 || first == mine.begin))
                   gather(from, stride, size_of(launch.inputs[i].dtype), blocks[i].data(), count);
               }
-              loop_(inputs, start(launch.outputs[0], 0), count);
+              loop_(machine_.simd, inputs, start(launch.outputs[0], 0), count);
             }
           });
         });
@@ -195,7 +200,7 @@ bool lower_mask(const Node& node, Lowering& lowering, const Machine& machine) {
 bool lower_library_function(const Node& node, Lowering& lowering, const Machine& machine) {
   const auto* op = op_as<Elementwise>(node);
   return op != nullptr && node.inputs.back() != absent && lowering.fact(node.inputs.back()).dtype == DType::float32 &&
-         lower_loop(node, library_loop(op->function), {"scalar-math", 20}, lowering, machine);
+         lower_loop(node, library_loop(op->function), {"math", 10}, lowering, machine);
 }
 
 }  // namespace anysize::cpu

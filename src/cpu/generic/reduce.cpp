@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "cpu/lower.h"
 #include "cpu/primitives.h"
 
 namespace anysize::cpu {
@@ -10,6 +11,8 @@ class ReduceKernel final : public Kernel {
  public:
   ReduceKernel(const Machine& machine, Reduction kind, bool average)
       : machine_(machine), kind_(kind), average_(average) {}
+
+  std::optional<bool> sum_averages() const { return kind_ == Reduction::sum ? std::optional(average_) : std::nullopt; }
 
   std::string name() const override { return "reduce"; }
 
@@ -81,6 +84,11 @@ class ReduceKernel final : public Kernel {
 
 std::shared_ptr<const Kernel> VectorPrimitives::reduce(Reduction kind, bool average) const {
   return std::make_shared<ReduceKernel>(machine_, kind, average);
+}
+
+std::optional<bool> sum_averages(const Step& step) {
+  const auto* kernel = dynamic_cast<const ReduceKernel*>(step.kernel.get());
+  return kernel != nullptr ? kernel->sum_averages() : std::nullopt;
 }
 
 }  // namespace anysize::cpu

@@ -45,7 +45,7 @@ struct DepthwiseBlock {
   static HWY_INLINE void write(Vec (&sums)[Outputs], const DepthwiseRow& row, int64_t x, int64_t channel,
                                int64_t count) {
     const int64_t present = IsRegular ? Outputs : row.width - x;
-    finish(row.epilogue, sums, [&]() ANYSIZE_INLINE_LAMBDA {
+    finish<1>(row.epilogue, row.bias + channel, sums, [&]() ANYSIZE_INLINE_LAMBDA {
       if (row.residual == nullptr) return;
       ANYSIZE_UNROLL
       for (int output = 0; output < Outputs; ++output) {

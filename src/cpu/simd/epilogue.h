@@ -6,37 +6,29 @@
 HWY_BEFORE_NAMESPACE();
 namespace anysize::cpu::HWY_NAMESPACE {
 
-/// Applies `compute` to a tile in memory. It has registers enough for `Most` vectors at a time.
-template <int Vectors, int Most, class Compute>
-HWY_INLINE void map_tile(float* tile, const Compute& compute) {
-  constexpr int Count = Vectors % Most == 0 ? Most
-                        : Vectors % 4 == 0  ? 4
-                        : Vectors % 3 == 0  ? 3
-                        : Vectors % 2 == 0  ? 2
-                                            : 1;
-  ANYSIZE_UNROLL
-  for (int first = 0; first < Vectors; first += Count) {
-    Vec x[Count];
-    ANYSIZE_EACH(i) x[i] = load(tile + (first + i) * lanes);
-    compute(x);
-    ANYSIZE_EACH(i) store(x[i], tile + (first + i) * lanes);
-  }
+/// How many of a tile's vectors go through a function together, if there are registers enough for `most`.
+constexpr int group_of(int vectors, int most) {
+  while (vectors % most != 0) --most;
+  return most;
 }
 
 // On so few vectors, `unary` would spend a third of its time on setting up its loop.
 template <int Vectors>
 HWY_NOINLINE void swish_tile(float* tile, float slope) {
-  map_tile<Vectors, 4>(tile, [=](auto& x) ANYSIZE_INLINE_LAMBDA { swishes(x, slope); });
+  map_groups<group_of(Vectors, 4)>(tile, tile, Vectors * lanes,
+                                   [=](auto& x) ANYSIZE_INLINE_LAMBDA { swishes(x, slope); });
 }
 
 template <int Vectors>
 HWY_NOINLINE void gelu_tile(float* tile) {
-  map_tile<Vectors, 6>(tile, [](auto& x) ANYSIZE_INLINE_LAMBDA { gelus(x); });
+  map_groups<group_of(Vectors, 6)>(tile, tile, Vectors * lanes, [](auto& x) ANYSIZE_INLINE_LAMBDA { gelus(x); });
 }
 
-/// Branches once for a whole tile. `add_residual` adds that to `values`, if there is one.
-template <int Count, class AddResidual>
-HWY_INLINE void finish(const Epilogue* epilogue, Vec (&values)[Count], const AddResidual& add_residual) {
+/// Branches once for a whole tile, whose rows are `Width` vectors, of the channels that `bias` starts at.
+/// `add_residual` adds that to `values`, if there is one.
+template <int Width, int Count, class AddResidual>
+HWY_INLINE void finish(const Epilogue* epilogue, const float* bias, Vec (&values)[Count],
+                       const AddResidual& add_residual) {
   if (HWY_LIKELY(epilogue == nullptr || !epilogue->adds_residual_last)) add_residual();
   if (epilogue == nullptr) return;
   const Vec alpha = splat(epilogue->alpha);
@@ -47,6 +39,10 @@ HWY_INLINE void finish(const Epilogue* epilogue, Vec (&values)[Count], const Add
   } else if (epilogue->kind == Epilogue::Kind::leaky) {
     ANYSIZE_UNROLL
     for (Vec& value : values) value = hn::Max(value * alpha, value);
+  } else if (epilogue->kind == Epilogue::Kind::prelu) {
+    const float* slopes = bias + epilogue->slopes_after_bias;
+    ANYSIZE_UNROLL
+    for (int i = 0; i < Count; ++i) values[i] = leak(values[i], load(slopes + i % Width * lanes));
   } else if (epilogue->kind == Epilogue::Kind::hard_swish) {
     ANYSIZE_UNROLL
     for (Vec& value : values) value = hard_swish(value);

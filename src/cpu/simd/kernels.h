@@ -23,12 +23,14 @@ inline constexpr int64_t tile_rows = 6;
 /// What is applied to a sum while it is still in a register: scale * activation(sum + residual) + shift.
 struct Epilogue {
   /// The commonest activations have code of their own. The others are `function`.
-  enum class Kind { identity, clamp, leaky, hard_swish, swish, gelu, function };
+  enum class Kind { identity, clamp, leaky, prelu, hard_swish, swish, gelu, function };
   Kind kind = Kind::identity;
   Function function{};
   /// The function's own parameters: for `clamp` the bounds, and for `leaky` a slope from 0 to 1.
   float alpha = 0;
   float beta = 0;
+  /// For `prelu`: how far each channel's slope lies behind its bias.
+  int64_t slopes_after_bias = 0;
   bool is_scaled = false;
   float scale = 1;
   float shift = 0;
@@ -67,6 +69,52 @@ struct GemmBlock {
   const float* upcoming = nullptr;
   /// Whether the outputs and residuals may be out of cache.
   bool fetches_outputs = false;
+};
+
+inline constexpr int64_t strassen_products = 7;
+
+/// The way of a tile of pairs of pixels into the left operands of Strassen's products.
+struct StrassenInput {
+  /// [tap][pair][2]
+  const float* const* pixels = nullptr;
+  int64_t taps = 1;
+  /// For one tap, in whole pairs of vectors. There are as many zeros.
+  int64_t channels = 0;
+  const float* zeros = nullptr;
+  /// What each tap's channels are multiplied by.
+  const float* channel_scales = nullptr;
+  /// Each pixel is then divided by a number, which is written here.
+  float* pixel_scales = nullptr;
+  /// [operand][vector of the depth][pair][lane]
+  float* operands = nullptr;
+  int64_t operand_stride = 0;
+};
+
+/// output = epilogue(start + pixel's scale * column's scale * input * weights), for two panels of whole vectors.
+struct StrassenBlock {
+  /// Of whole tiles, one after another.
+  const float* operands = nullptr;
+  int64_t operand_stride = 0;
+  const float* pixel_scales = nullptr;
+  int64_t pairs = 0;
+  /// Of an operand, which has half of the channels.
+  int64_t depth = 0;
+  /// [B11, B21, T2, B22][depth][panel's width], as strassen.cpp names them.
+  const float* weights = nullptr;
+  const float* upcoming = nullptr;
+
+  /// [pair][2]. These four are read from `first_column` on.
+  float* const* outputs = nullptr;
+  const float* const* residuals = nullptr;
+  const float* column_scales = nullptr;
+  const float* bias = nullptr;
+  /// Whether the sums start from the output instead.
+  bool accumulate = false;
+  int64_t first_column = 0;
+  int64_t columns = 0;
+  const Epilogue* epilogue = nullptr;
+  /// A panel's width, for each step of the depth and each pixel.
+  float* scratch = nullptr;
 };
 
 /// One tile's way into the Winograd domain: `to[position * stride + channel]`, in whole vectors. Positions count
@@ -208,6 +256,8 @@ struct Kernels {
   int64_t panel_width = 0;
 
   void (*gemm)(const GemmBlock& block) = nullptr;
+  void (*strassen_input)(const StrassenInput& tile) = nullptr;
+  void (*strassen)(const StrassenBlock& block) = nullptr;
 
   /// For F(2x2, 3x3), then F(4x4, 3x3).
   void (*winograd_input[2])(const WinogradInput& tile) = {};
@@ -220,8 +270,11 @@ struct Kernels {
   void (*unary)(Function function, float alpha, float beta, const float* x, float* to, int64_t count) = nullptr;
   void (*binary_rows)(Function function, Source a, Source b, Target to, int64_t rows, int64_t columns) = nullptr;
   void (*multiply_add)(const float* x, float scale, float shift, float* to, int64_t count) = nullptr;
+  /// In these two, `to` is not the input.
+  void (*sines)(const float* x, float* to, int64_t count) = nullptr;
+  void (*cosines)(const float* x, float* to, int64_t count) = nullptr;
 
-  /// The weighted sum of two or more dense rows, written as `pieces` lines of `length`.
+  /// The weighted sum of any number of dense rows, written as `pieces` lines of `length`.
   void (*blend_rows)(const float* const* rows, const float* weights, int64_t taps, Target to, int64_t pieces,
                      int64_t length) = nullptr;
   /// The same for two rows and one line, which goes straight to memory. Other threads see it after `flush_streams`.

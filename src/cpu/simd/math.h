@@ -56,6 +56,17 @@ HWY_INLINE Vec erf(Vec x) {
   ANYSIZE_UNROLL        \
   for (int i = 0; i < Count; ++i)
 
+/// Applies such a function to `length` floats, which are whole groups of `Count` vectors.
+template <int Count, class Compute>
+HWY_INLINE void map_groups(const float* from, float* to, int64_t length, const Compute& compute) {
+  _Pragma("GCC unroll 3") for (int64_t first = 0; first < length; first += Count * lanes) {
+    Vec x[Count];
+    ANYSIZE_EACH(i) x[i] = load(from + first + i * lanes);
+    compute(x);
+    ANYSIZE_EACH(i) store(x[i], to + first + i * lanes);
+  }
+}
+
 /// to = constant + x * (a polynomial in x, highest power first)
 template <int Count, int Terms>
 HWY_INLINE void polynomials(const Vec (&x)[Count], const float (&coefficients)[Terms], float constant,

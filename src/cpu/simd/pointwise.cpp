@@ -14,13 +14,8 @@ HWY_INLINE void map(const float* x, float* to, int64_t count, const Compute& com
 template <class Compute>
 HWY_INLINE void map_together(const float* from, float* to, int64_t count, const Compute& compute) {
   constexpr int Count = 4;
-  int64_t done = 0;
-  for (; done + Count * lanes <= count; done += Count * lanes) {
-    Vec x[Count];
-    ANYSIZE_EACH(i) x[i] = load(from + done + i * lanes);
-    compute(x);
-    ANYSIZE_EACH(i) store(x[i], to + done + i * lanes);
-  }
+  const int64_t done = count - count % (Count * lanes);
+  map_groups<Count>(from, to, done, compute);
   map(from + done, to + done, count - done, [&](Vec one) ANYSIZE_INLINE_LAMBDA {
     Vec x[] = {one};
     compute(x);
@@ -46,8 +41,6 @@ HWY_INLINE Vec mish(Vec x) {
 
 /// x86's own minimum and maximum pass on a NaN only from their second operand.
 HWY_INLINE Vec unless_nan(Vec first, Vec result) { return hn::IfThenElse(hn::IsNaN(first), first, result); }
-
-HWY_INLINE Vec leak(Vec x, Vec slope) { return hn::IfThenElse(x < splat(0), x * slope, x); }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define ANYSIZE_UNARY(function, formula) \

@@ -54,12 +54,7 @@ struct Reducer {
       const int64_t bottom = std::min(top + band, rows);
       for_each_vector(columns, [&](int64_t x, int64_t count) HWY_ATTR {
         Vec total = start();
-        if (bottom - top == band) {
-          ANYSIZE_UNROLL
-          for (int64_t y = 0; y < band; ++y) total = add(total, load_some(from[top + y] + x, count));
-        } else {
-          for (int64_t y = top; y < bottom; ++y) total = add(total, load_some(from[y] + x, count));
-        }
+        for (int64_t y = top; y < bottom; ++y) total = add(total, load_some(from[y] + x, count));
         if (top > 0) total = is_extreme ? add(total, load_some(to + x, count)) : total + load_some(to + x, count);
         store_some(bottom == rows ? total * splat(scale) : total, to + x, count);
       });

@@ -47,6 +47,15 @@ void stream_blend(const float* const* rows, const float* weights, float* to, int
 
 void blend_rows(const float* const* rows, const float* weights, int64_t taps, Target to, int64_t pieces,
                 int64_t length) {
+  if (taps < 2) {
+    for (int64_t piece = 0; piece < pieces; ++piece) {
+      for_each_vector(length, [=](int64_t i, int64_t count) HWY_ATTR {
+        store_some(taps == 1 ? load_some(rows[0] + piece * length + i, count) * splat(weights[0]) : splat(0),
+                   to[piece] + i, count);
+      });
+    }
+    return;
+  }
   (taps == 2 ? blend<2> : blend<0>)(rows, weights, taps, to, pieces, length);
 }
 

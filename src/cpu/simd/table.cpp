@@ -7,10 +7,12 @@ Kernels ANYSIZE_KERNELS() {
   Kernels table;
   table.lanes = HWY_NAMESPACE::lanes;
   HWY_NAMESPACE::add_gemm(table);
+  HWY_NAMESPACE::add_strassen(table);
   HWY_NAMESPACE::add_winograd(table);
   HWY_NAMESPACE::add_depthwise(table);
   HWY_NAMESPACE::add_pool(table);
   HWY_NAMESPACE::add_pointwise(table);
+  HWY_NAMESPACE::add_angles(table);
   HWY_NAMESPACE::add_resample(table);
   HWY_NAMESPACE::add_copy(table);
   HWY_NAMESPACE::add_cast(table);

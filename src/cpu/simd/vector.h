@@ -87,16 +87,20 @@ HWY_INLINE Vec smaller(Vec a, Vec b) { return HWY_ARCH_X86 ? hn::Min(a, b) : hn:
 
 HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return smaller(high, larger(low, x)); }
 
+HWY_INLINE Vec leak(Vec x, Vec slope) { return hn::IfThenElse(x < splat(0), x * slope, x); }
+
 HWY_INLINE Vec hard_swish(Vec x) { return x * clamp(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), splat(0), splat(1)); }
 
 void unary(Function function, float alpha, float beta, const float* from, float* to, int64_t count);
 
 // Each file fills in its own entries of the table.
 void add_gemm(Kernels& table);
+void add_strassen(Kernels& table);
 void add_winograd(Kernels& table);
 void add_depthwise(Kernels& table);
 void add_pool(Kernels& table);
 void add_pointwise(Kernels& table);
+void add_angles(Kernels& table);
 void add_resample(Kernels& table);
 void add_copy(Kernels& table);
 void add_cast(Kernels& table);

@@ -104,7 +104,7 @@ void output_tile(const WinogradOutput& tile) {
       ANYSIZE_UNROLL
       for (int x = 0; x < outputs; ++x) result[y * outputs + x] = sums[x] + bias;
     }
-    finish(epilogue, result, [&]() ANYSIZE_INLINE_LAMBDA {
+    finish<1>(epilogue, copy.bias + channel, result, [&]() ANYSIZE_INLINE_LAMBDA {
       if (copy.residuals == nullptr) return;
       ANYSIZE_UNROLL
       for (int i = 0; i < outputs * outputs; ++i) {

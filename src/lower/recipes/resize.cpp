@@ -27,13 +27,8 @@ AxisSampling PictureResize::sampling(const Launch& launch, int64_t which) const 
     return height_axis == 2 ? std::array{nchw[0], nchw[1], nchw[2], nchw[3]}
                             : std::array{nchw[0], nchw[2], nchw[3], nchw[1]};
   };
-  const auto length = [](const Array& array) {
-    return array.shape.empty() ? 0 : static_cast<std::size_t>(array.shape[0]);
-  };
-  const Array& scales = launch.inputs[1];
-  const Array& sizes = launch.inputs[2];
   return op.sampling(height_axis + which, in_node_order(launch.inputs[0].shape), in_node_order(launch.outputs[0].shape),
-                     {scales.as<const float>(), length(scales)}, {sizes.as<const int64_t>(), length(sizes)});
+                     elements_of<float>(launch.inputs[1]), elements_of<int64_t>(launch.inputs[2]));
 }
 
 bool lower_resize(const Node& node, Lowering& lowering, const Primitives& primitives) {

@@ -5,6 +5,12 @@
 
 namespace anysize {
 
+/// Of a dense list, such as the scales. It is empty if it was left out.
+template <class T>
+std::span<const T> elements_of(const Array& list) {
+  return {list.as<const T>(), list.shape.empty() ? 0 : static_cast<std::size_t>(list.shape[0])};
+}
+
 /// A Resize of height and width. Its kernel's inputs are the picture as [N, C, H, W], and in host memory the node's
 /// scales and sizes.
 struct PictureResize {

@@ -1,0 +1,51 @@
+// What the GEMMs' register tiles share.
+#pragma once
+
+#include "cpu/simd/vector.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace anysize::cpu::HWY_NAMESPACE {
+
+/// Walks through the next call's weights, a little with each turn of a tile's loop, so that they are in L2 when needed.
+class Prefetcher {
+ public:
+  /// It passes `floats` in `turns`, but never more than a cache line in one.
+  Prefetcher(const float* first, int64_t floats, int64_t turns)
+      : next_(reinterpret_cast<const char*>(first)), step_(std::min<int64_t>(64, (4 * floats + turns - 1) / turns)) {}
+
+  HWY_INLINE void advance() {
+    __builtin_prefetch(next_, 0, 2);
+    next_ += step_;
+  }
+
+ private:
+  const char* next_;
+  int64_t step_;
+};
+
+/// Rows of a panel are too far apart for the processor to see a stream, and a tile's sums leave time to fetch them.
+template <int Rows, int Width, int Step = 1>
+HWY_INLINE void prefetch_rows(const float* const* rows, int64_t offset) {
+  ANYSIZE_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    ANYSIZE_UNROLL
+    for (int column = 0; column < Width * lanes; column += 16) __builtin_prefetch(rows[r * Step] + offset + column);
+  }
+}
+
+/// One step of a tile's sums: `input_of(row)` times the vectors `weights_at(0)` and on.
+template <int Rows, int Width, class InputOf, class WeightsAt>
+HWY_INLINE void add_outer_product(Vec (&sums)[Rows * Width], const InputOf& input_of, const WeightsAt& weights_at) {
+  Vec columns[Width];
+  ANYSIZE_UNROLL
+  for (int v = 0; v < Width; ++v) columns[v] = weights_at(v);
+  ANYSIZE_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    const Vec input = splat(input_of(r));
+    ANYSIZE_UNROLL
+    for (int v = 0; v < Width; ++v) add_product(sums[r * Width + v], input, columns[v]);
+  }
+}
+
+}  // namespace anysize::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,66 @@
+"""Strassen's method mixes pixels and channels. None may show in another's result."""
+
+import numpy as np
+import pytest
+
+import anysize
+from tests.support.models import make_model, node, random
+
+INPUTS, OUTPUTS, TOKENS = 640, 384, 301
+
+
+def linear(weights, **options):
+    nodes = [node("MatMul", ["x", "w"], "y")]
+    model = make_model(nodes, {"x": [1, "T", INPUTS]}, {"y": [1, "T", OUTPUTS]}, {"w": weights.astype(np.float32)})
+    return anysize.load(model.SerializeToString(), **options)
+
+
+def uses_strassen(weights):
+    """It rounds in its own way."""
+    tokens = random(1, TOKENS, INPUTS)
+    return not np.array_equal(*(linear(weights, winograd=allowed).run(tokens)["y"] for allowed in (True, False)))
+
+
+def spread(length, seed, decades):
+    return 10 ** np.random.default_rng(seed).uniform(-decades, decades, length)
+
+
+@pytest.mark.parametrize("decades", [0, 2, 6])
+def test_each_result_is_as_exact_as_its_own_terms_allow(decades):
+    """Tokens, input channels and output channels each differ in size by up to twice that many decades."""
+    channels = spread(INPUTS, 1, decades)
+    weights = (random(INPUTS, OUTPUTS) / channels[:, None] * spread(OUTPUTS, 2, decades)).astype(np.float32)
+    tokens = (random(1, TOKENS, INPUTS) * channels * spread(TOKENS, 3, decades)[:, None]).astype(np.float32)
+    assert uses_strassen(weights)
+    exact = tokens.astype(np.float64) @ weights
+    terms = np.abs(tokens.astype(np.float64)) @ np.abs(weights)
+    assert (np.abs(linear(weights).run(tokens)["y"] - exact) / terms).max() < 2e-6
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -1e36])
+def test_a_wild_token_leaves_the_others_alone(value):
+    weights, tokens = random(INPUTS, OUTPUTS), random(1, TOKENS, INPUTS)
+    expected = tokens @ weights
+    tokens[0, [4, 9], 7] = value
+    result = linear(weights).run(tokens)["y"]
+    np.testing.assert_allclose(np.delete(result, [4, 9], axis=1), np.delete(expected, [4, 9], axis=1), atol=5e-4)
+    assert np.isfinite(result[0, [4, 9]]).any() == np.isfinite(value)
+
+
+def test_zeros_stay_exact():
+    weights, tokens = random(INPUTS, OUTPUTS), random(1, TOKENS, INPUTS)
+    weights[:, 5] = weights[3] = tokens[0, 10] = 0
+    assert uses_strassen(weights)
+    result = linear(weights).run(tokens)["y"]
+    assert not result[0, 10].any()
+    assert not result[0, :, 5].any()
+
+
+@pytest.mark.parametrize("flaw", ["selects", "infinite"])
+def test_weights_that_cannot_be_balanced_are_multiplied_directly(flaw):
+    weights = random(INPUTS, OUTPUTS)
+    if flaw == "selects":
+        weights = np.eye(INPUTS, OUTPUTS) * 1e3 + weights * 1e-6
+    else:
+        weights[1, 2] = np.inf
+    assert not uses_strassen(weights)
