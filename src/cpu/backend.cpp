@@ -34,7 +34,8 @@ class CpuBackend final : public Backend {
             {"fuse_pads", fuse_pads},
             {"fuse_epilogues", [](Module& module) { fuse_epilogues(module, is_fusable_function); }},
             {"convolve_before_enlarging", convolve_before_enlarging},
-            {"merge_linear_layers", merge_linear_layers}};
+            {"merge_linear_layers", merge_linear_layers},
+            {"join_projections", join_projections}};
   }
 
   std::vector<Pass> last_passes() const override {

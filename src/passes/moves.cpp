@@ -63,6 +63,15 @@ Node Moves::after(Node fused) const {
   return fused;
 }
 
+ValueId Moves::redo(ValueId value) const {
+  for (const Node* move : nodes_) {
+    Node again = *move;
+    again.inputs[0] = value;
+    value = graph_.add_node(std::move(again), graph_.fact(move->outputs[0]).shape);
+  }
+  return value;
+}
+
 ValueId Moves::redo(ValueId value, int64_t axis) const {
   const std::vector<int64_t> axes = trace(axis);
   const Expr length = graph_.fact(value).shape[axes.at(0)];

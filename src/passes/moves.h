@@ -19,6 +19,8 @@ class Moves {
   /// A replacement for a node that reads the result. `fused` does its work on the source, and has its outputs.
   Node after(Node fused) const;
 
+  /// Moves another value of the source's shape.
+  ValueId redo(ValueId value) const;
   /// Moves a value that differs from the source only in the length of the axis that becomes `axis`.
   ValueId redo(ValueId value, int64_t axis) const;
 

@@ -45,6 +45,9 @@ void convolve_before_enlarging(Module& module);
 /// Makes one of two 1x1 convolutions or linear layers in a row, where that takes no more multiplications.
 void merge_linear_layers(Module& module);
 
+/// Makes one GEMM of those for an attention's queries, keys and values that read the same input.
+void join_projections(Module& module);
+
 /// Writes convolutions and pools over three axes with ones over two. It comes last, since fusion cannot see through it.
 void flatten_volumes(Module& module);
 

@@ -6,7 +6,9 @@
 
 #include "back_ends.h"
 #include "base/convert.h"
+#include "cpu/backend.h"
 #include "property.h"
+#include "runtime/compiled_model.h"
 
 namespace anysize::test {
 namespace {
@@ -80,6 +82,27 @@ TEST(CpuAttention, AnyScaleMaskAndLayout) {
             ? graph.add("MatMul", {weights, by_head(keys, channels, {0, 2, 1, 3})})
             : graph.add("MatMul", {by_head(keys, channels, {0, 2, 3, 1}), graph.transpose(weights, {0, 1, 3, 2})});
     graph.check(result, {run}, "attention");
+  });
+}
+
+TEST(CpuAttention, ProjectionsOfOneInputAreOneGemm) {
+  for_all(8, [] {
+    Fusion graph;
+    const ValueId x = float_input(graph, {-1, -1, 10});
+    const auto project = [&](ValueId input, int64_t depth, const Shape& order) {
+      ValueId value = graph.add("MatMul", {input, graph.fixed({10, 2 * depth})});
+      if (draw_flag()) value = graph.add("Add", {value, graph.fixed({2 * depth})});
+      return graph.transpose(graph.reshape(value, {0, 0, 2, depth}), order);
+    };
+    const bool is_cross = draw_flag();
+    const ValueId scores = graph.add(
+        "MatMul", {project(is_cross ? graph.add("Relu", {x}) : x, 3, {0, 2, 1, 3}), project(x, 3, {0, 2, 3, 1})});
+    graph.check(graph.add("MatMul", {graph.add("Softmax", {scores}), project(x, 7, {0, 2, 1, 3})}), {{{2, 19, 10}}},
+                "attention");
+    const CompiledModel model(graph.graph(), cpu::make_backend({}));
+    const auto is_gemm = [](const Step& step) { return step.kernel->name() == "pointwise"; };
+    if (std::ranges::count_if(model.lowered().stages[0].steps, is_gemm) != (is_cross ? 2 : 1))
+      falsified("they are apart");
   });
 }
 

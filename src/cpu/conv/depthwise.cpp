@@ -92,7 +92,8 @@ class DepthwiseConv final : public ConvolutionLayer {
                       .output_step = phases * output.pixel_stride,
                       .residual = residual.data != nullptr ? residual.read(image, y)[phase] + slab.begin : nullptr,
                       .residual_step = phases * residual.pixel_stride,
-                      .epilogue = epilogue()});
+                      .epilogue = epilogue(),
+                      .ahead = output.ring != 0 || output.fits_in_cache() ? 0 : output.row_stride});
   }
 
   Footprint window_;

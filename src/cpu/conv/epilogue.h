@@ -26,7 +26,7 @@ inline Epilogue epilogue_of(const Activation& activation, bool adds_residual_las
   if (function == Function::relu || function == Function::clip) epilogue.kind = Kind::clamp;
   if (function == Function::leaky_relu && alpha > 0 && alpha <= 1) epilogue.kind = Kind::leaky;
   if (function == Function::hard_swish) epilogue.kind = Kind::hard_swish;
-  if (function == Function::swish) epilogue.kind = Kind::swish;
+  if (function == Function::swish && alpha == 1) epilogue.kind = Kind::swish;
   if (function == Function::gelu) epilogue.kind = Kind::gelu;
   return epilogue;
 }

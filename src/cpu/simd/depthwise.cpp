@@ -60,6 +60,13 @@ struct DepthwiseBlock {
     }
   }
 
+  /// A slab's pixels lie too far apart for the processor to see a stream.
+  static HWY_INLINE void fetch_later_outputs(const DepthwiseRow& row, int64_t x, int64_t channel) {
+    const float* later = row.output + row.ahead + x * row.output_step + channel;
+    ANYSIZE_UNROLL
+    for (int output = 0; output < Outputs; ++output) __builtin_prefetch(later + output * row.output_step, 0, 2);
+  }
+
   /// All channels of `blocks` blocks, from `x` on.
   static HWY_NOINLINE void convolve(const DepthwiseRow& given, int64_t x, int64_t blocks) {
     // Stores cannot change a copy, so its fields are not read again after each.
@@ -76,6 +83,7 @@ struct DepthwiseBlock {
       for (int64_t first = 0, vector = 0; first < row.channels; first += lanes, vector += row.weights_stride) {
         const int64_t channel = Taps == 1 ? first : std::min(first, row.channels - lanes);
         const int64_t count = Taps == 1 ? row.channels - first : lanes;
+        if (row.ahead != 0 && first % 16 == 0) fetch_later_outputs(row, x, channel);
         Vec sums[Outputs];
         ANYSIZE_UNROLL
         for (Vec& sum : sums) sum = load(row.bias + channel);

@@ -14,9 +14,8 @@ constexpr int group_of(int vectors, int most) {
 
 // On so few vectors, `unary` would spend a third of its time on setting up its loop.
 template <int Vectors>
-HWY_NOINLINE void swish_tile(float* tile, float slope) {
-  map_groups<group_of(Vectors, 4)>(tile, tile, Vectors * lanes,
-                                   [=](auto& x) ANYSIZE_INLINE_LAMBDA { swishes(x, slope); });
+HWY_NOINLINE void swish_tile(float* tile) {
+  map_groups<group_of(Vectors, 4)>(tile, tile, Vectors * lanes, [](auto& x) ANYSIZE_INLINE_LAMBDA { swishes(x, 1); });
 }
 
 template <int Vectors>
@@ -52,7 +51,7 @@ HWY_INLINE void finish(const Epilogue* epilogue, const float* bias, Vec (&values
     ANYSIZE_UNROLL
     for (int i = 0; i < Count; ++i) store(values[i], tile + i * lanes);
     if (epilogue->kind == Epilogue::Kind::swish) {
-      swish_tile<Count>(tile, epilogue->alpha);
+      swish_tile<Count>(tile);
     } else if (epilogue->kind == Epilogue::Kind::gelu) {
       gelu_tile<Count>(tile);
     } else {

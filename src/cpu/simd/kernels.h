@@ -172,6 +172,8 @@ struct DepthwiseRow {
   const float* residual = nullptr;
   int64_t residual_step = 0;
   const Epilogue* epilogue = nullptr;
+  /// From an output to the same one of a row to come, which is fetched meanwhile. 0 where they are in cache.
+  int64_t ahead = 0;
 };
 
 constexpr bool has_unrolled_depthwise(int64_t taps, int64_t stride) {
