@@ -21,7 +21,8 @@ add_layer(formats anysize_tiling)
 add_layer(cpu anysize_formats hwy::hwy)
 if(NOT ANYSIZE_SANITIZE)
   # The few loops that are left to the compiler to vectorise.
-  set_source_files_properties(cpu/generic/arg_extreme.cpp cpu/generic/cumulative_sum.cpp cpu/generic/plain_loops.cpp
+  set_source_files_properties(
+    cpu/conv/balance.cpp cpu/generic/arg_extreme.cpp cpu/generic/cumulative_sum.cpp cpu/generic/plain_loops.cpp
     PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 endif()
 add_layer(cuda anysize_formats)

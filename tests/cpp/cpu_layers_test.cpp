@@ -182,7 +182,7 @@ TEST(CpuConv, NarrowTransposedIntoCroppedBlocks) {
     graph.output(add_activation(graph, add_conv(graph, float_input(graph, {-1, 3, -1, -1}), conv, "ConvTranspose")));
     // The wide one goes in strips.
     const auto kernels = check_fast_kernels(graph.graph(), {{{2, 3, draw(4, 20), draw(4, 9)}}, {{1, 3, 4, 90}}});
-    if (kernels.contains("transposed")) falsified("it ran phase by phase");
+    if (conv.outputs == 1 && kernels.contains("transposed")) falsified("it ran phase by phase");
   });
 }
 

@@ -47,6 +47,18 @@ def test_a_wild_token_leaves_the_others_alone(value):
     assert np.isfinite(result[0, [4, 9]]).any() == np.isfinite(value)
 
 
+@pytest.mark.parametrize("kernel", [1, 2])
+def test_a_convolution_is_balanced_tap_by_tap(kernel):
+    sizes = spread(160 * kernel, 1, 3).reshape(160, 1, kernel)
+    weights = (random(OUTPUTS, 160, 1, kernel) / sizes * spread(OUTPUTS, 2, 3)[:, None, None, None]).astype(np.float32)
+    picture = (random(1, 160, 9, 11, kernel) * sizes[:, None]).astype(np.float32)
+    conv = node("Conv", ["x", "w"], "y", strides=[1, kernel])
+    model = make_model([conv], {"x": [1, 160, "H", "W"]}, {"y": [1, OUTPUTS, "H", "V"]}, {"w": weights})
+    result = anysize.load(model.SerializeToString()).run(picture.reshape(1, 160, 9, -1))["y"]
+    exact, terms = (np.einsum("ncyxt,oct->noyx", f(picture), f(weights[:, :, 0])) for f in (np.float64, np.abs))
+    assert (np.abs(result - exact) / terms).max() < 2e-6
+
+
 def test_zeros_stay_exact():
     weights, tokens = random(INPUTS, OUTPUTS), random(1, TOKENS, INPUTS)
     weights[:, 5] = weights[3] = tokens[0, 10] = 0

@@ -16,8 +16,8 @@
 namespace anysize::cpu {
 namespace {
 
-/// Its inputs are the node's, with the same batch axes. The keys are contiguous along their depth, the values along the
-/// keys, and each mask along the queries unless it is the same for all.
+/// Its inputs are the node's, with the same batch axes. The keys are contiguous along their depth, the values along
+/// their channels, and each mask along the queries unless it is the same for all.
 class AttentionKernel final : public Kernel {
  public:
   AttentionKernel(const Machine& machine, FusedAttention op) : machine_(machine), op_(std::move(op)) {}
@@ -57,7 +57,7 @@ class AttentionKernel final : public Kernel {
   static constexpr int64_t keys_at_once = 16 * tile_rows;
 
   /// They share the fetching of each block of keys and values.
-  static constexpr int64_t panels_at_once = 4;
+  static constexpr int64_t panels_at_once = 12;
 
   /// What lasts from one block of keys to the next. Each has a column for each query.
   struct PanelState {
@@ -65,16 +65,14 @@ class AttentionKernel final : public Kernel {
     float* results;
     float* peaks;
     float* sums;
-    float** result_rows;
   };
 
   struct Scratch {
     std::array<PanelState, panels_at_once> panels;
     float* scores;
-    /// The rows that the two GEMMs read and write.
+    /// The rows that the GEMM for the scores reads and writes.
     const float** key_rows;
     float** score_rows;
-    const float** value_rows;
   };
 
   static int64_t depth_of(const Launch& launch) { return launch.inputs[0].shape.back(); }
@@ -87,10 +85,10 @@ class AttentionKernel final : public Kernel {
     for (PanelState& panel : panels) {
       panel = {allocator.take<float>(checked_multiply(depth_of(launch), width)),
                allocator.take<float>(checked_multiply(channels, width)), allocator.take<float>(width),
-               allocator.take<float>(width), allocator.take<float*>(channels + tile_rows)};
+               allocator.take<float>(width)};
     }
     return {panels, allocator.take<float>(keys_at_once * width), allocator.take<const float*>(keys_at_once),
-            allocator.take<float*>(keys_at_once), allocator.take<const float*>(channels + tile_rows)};
+            allocator.take<float*>(keys_at_once)};
   }
 
   template <class Pointer>
@@ -106,8 +104,6 @@ class AttentionKernel final : public Kernel {
       start(launch, head, panels[i], scratch.panels[i]);
     }
     const Target keys = {matrix_at(launch.inputs[1], head).data, launch.inputs[1].strides.back()};
-    point_at_rows(scratch.value_rows, {matrix_at(launch.inputs[2], head).data, launch.inputs[2].strides.back()},
-                  launch.outputs[0].shape.back());
     std::pair<int64_t, int64_t> scores_shape;
     for (int64_t first = 0; first < key_count(launch); first += keys_at_once) {
       const Range block = {first, std::min(first + keys_at_once, key_count(launch))};
@@ -126,7 +122,7 @@ class AttentionKernel final : public Kernel {
     pack_panel(machine_.simd, {queries.data, launch.inputs[0].strides.back(), queries.stride}, depth_of(launch), panel,
                state.queries);
     machine_.simd.multiply_add(state.queries, op_.scale, 0, state.queries, depth_of(launch) * panel.width);
-    point_at_rows(state.result_rows, {state.results, panel.width}, launch.outputs[0].shape.back());
+    std::fill_n(state.results, launch.outputs[0].shape.back() * panel.width, 0.0F);
     // A finite start, so that a block of keys that are all hidden gets weights of 0, and not NaN.
     std::fill_n(state.peaks, panel.width, std::numeric_limits<float>::lowest());
     std::fill_n(state.sums, panel.width, 0.0F);
@@ -150,16 +146,11 @@ class AttentionKernel final : public Kernel {
                .outputs = scratch.score_rows,
                .rows = keys.size(),
                .columns = panel.width});
-    simd.running_softmax({scratch.scores, keys.size(), panel.columns, panel.width, masks.data(), ssize(given_masks),
-                          state.peaks, state.sums, state.results, keys.begin > 0 ? channels : 0});
-    simd.gemm({.inputs = scratch.value_rows,
-               .input_offset = keys.begin,
-               .depth = keys.size(),
-               .weights = scratch.scores,
-               .outputs = state.result_rows,
-               .accumulate = keys.begin > 0,
-               .rows = channels,
-               .columns = panel.width});
+    const RunningSoftmax step = {scratch.scores,     keys.size(), panel.columns, panel.width,   masks.data(),
+                                 ssize(given_masks), state.peaks, state.sums,    state.results, channels};
+    simd.running_softmax(step);
+    const Target values = matrix_at(launch.inputs[2], head);
+    simd.add_values(step, {values[keys.begin], values.stride});
   }
 
   void write_results(const Launch& launch, int64_t head, const Panel& panel, const PanelState& state) const {
@@ -189,7 +180,8 @@ bool lower_attention(const Node& node, Lowering& lowering, const Machine& machin
   const auto by_columns = [&](ValueId value) {
     return lowering.contiguous(value, column_major(lowering.fact(value).rank()));
   };
-  std::vector<View> inputs = {lowering.view(node.inputs[0]), by_columns(node.inputs[1]), by_columns(node.inputs[2])};
+  std::vector<View> inputs = {lowering.view(node.inputs[0]), by_columns(node.inputs[1]),
+                              lowering.contiguous(node.inputs[2], row_major(lowering.fact(node.inputs[2]).rank()))};
   for (const ValueId mask : std::span(node.inputs).subspan(FusedAttention::first_mask_input)) {
     const View view = lowering.view(mask);
     inputs.push_back(view.rank() >= 2 && view.strides.end()[-2] != 0 ? by_columns(mask) : view);

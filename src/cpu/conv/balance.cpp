@@ -1,72 +1,68 @@
 #include "cpu/conv/balance.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
 namespace anysize::cpu {
 namespace {
 
+using std::int64_t;
+
 /// Of Sinkhorn's iteration. On a dense matrix, each divides what is left of the imbalance many times over.
 constexpr int sweeps = 3;
 /// The squared mean of the magnitudes, over their mean square. A normal distribution has 0.64, and Laplace's 0.5.
 constexpr double least_evenness = 0.25;
 
-double reciprocal_or_zero(double x) { return x == 0 ? 0 : 1 / x; }
+/// In several sums side by side, which the compiler can make vectors of.
+double dot(const std::vector<double>& a, const std::vector<double>& b) {
+  std::array<double, 8> sums = {};
+  const std::size_t whole = a.size() - a.size() % sums.size();
+  for (std::size_t first = 0; first < whole; first += sums.size()) {
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += a[first + i] * b[first + i];
+  }
+  for (std::size_t i = whole; i < a.size(); ++i) sums[0] += a[i] * b[i];
+  return std::reduce(sums.begin(), sums.end());
+}
 
-double power_of_two_below(double x) { return x == 0 ? 0 : std::ldexp(1.0, std::ilogb(x)); }
+double factor_for(double sum, int64_t count) { return sum == 0 ? 0 : static_cast<double>(count) / sum; }
+
+double count_live(const std::vector<double>& factors) {
+  return static_cast<double>(factors.size()) - static_cast<double>(std::ranges::count(factors, 0.0));
+}
 
 }  // namespace
 
-std::optional<Balance> balance(Tensor& matrix) {
-  const auto height = static_cast<std::size_t>(matrix.shape()[0]);
-  const auto width = static_cast<std::size_t>(matrix.shape()[1]);
-  const auto row = [&, values = matrix.values<float>()](std::size_t y) { return values.subspan(y * width, width); };
-
-  // What each row and column is multiplied by, for a mean magnitude of 1.
-  std::vector<double> down(height);
-  std::vector<double> across(width, 1);
+std::optional<Balance> balance_of(const float* matrix, int64_t height, int64_t width) {
+  Balance balance = {std::vector<double>(height), std::vector<double>(width, 1)};
+  std::vector<double> magnitudes(width);
+  // By column, with the rows balanced.
+  std::vector<double> sums;
+  std::vector<double> squares(width);
   for (int sweep = 0; sweep < sweeps; ++sweep) {
-    std::vector<double> sums(width);
-    for (std::size_t y = 0; y < height; ++y) {
-      const std::span<const float> values = row(y);
-      const double sum = std::transform_reduce(values.begin(), values.end(), across.begin(), 0.0, std::plus(),
-                                               [](float value, double factor) { return std::abs(value) * factor; });
+    sums.assign(width, 0);
+    for (int64_t y = 0; y < height; ++y) {
+      for (int64_t x = 0; x < width; ++x) magnitudes[x] = std::abs(matrix[y * width + x]);
+      const double sum = dot(magnitudes, balance.columns);
       if (!std::isfinite(sum)) return std::nullopt;
-      const double factor = down[y] = reciprocal_or_zero(sum / static_cast<double>(width));
-      for (std::size_t x = 0; x < width; ++x) sums[x] += std::abs(values[x]) * factor;
+      const double factor = balance.rows[y] = factor_for(sum, width);
+      for (int64_t x = 0; x < width; ++x) sums[x] += magnitudes[x] *= factor;
+      if (sweep + 1 < sweeps) continue;
+      for (int64_t x = 0; x < width; ++x) squares[x] += magnitudes[x] * magnitudes[x];
     }
-    for (std::size_t x = 0; x < width; ++x) across[x] = reciprocal_or_zero(sums[x] / static_cast<double>(height));
+    for (int64_t x = 0; x < width; ++x) balance.columns[x] = factor_for(sums[x], height);
   }
 
-  std::ranges::transform(down, down.begin(), power_of_two_below);
-  std::ranges::transform(across, across.begin(), power_of_two_below);
-  double largest_row = 0;
-  for (const double factor : down) largest_row = std::max(largest_row, reciprocal_or_zero(factor));
-  Balance scales;
-  for (const double factor : down) scales.rows.push_back(static_cast<float>(reciprocal_or_zero(factor * largest_row)));
-  for (const double factor : across)
-    scales.columns.push_back(static_cast<float>(reciprocal_or_zero(factor) * largest_row));
+  const double magnitude = dot(sums, balance.columns);
+  for (int64_t x = 0; x < width; ++x) squares[x] *= balance.columns[x];
+  const double elements = count_live(balance.rows) * count_live(balance.columns);
+  if (magnitude * magnitude < least_evenness * elements * dot(squares, balance.columns)) return std::nullopt;
 
-  std::vector<float> magnitudes(width);
-  std::vector<float> squares(width);
-  for (std::size_t y = 0; y < height; ++y) {
-    const std::span<float> values = row(y);
-    for (std::size_t x = 0; x < width; ++x) {
-      const float value = values[x] = static_cast<float>(values[x] * down[y] * across[x]);
-      magnitudes[x] += std::abs(value);
-      squares[x] += value * value;
-    }
+  for (std::vector<double>* factors : {&balance.rows, &balance.columns}) {
+    for (double& factor : *factors) factor = factor == 0 ? 0 : std::ldexp(1.0, std::ilogb(factor));
   }
-  const auto live = [](const std::vector<double>& factors) {
-    return static_cast<double>(std::ranges::count_if(factors, [](double factor) { return factor != 0; }));
-  };
-  const double magnitude = std::reduce(magnitudes.begin(), magnitudes.end(), 0.0);
-  const double square = std::reduce(squares.begin(), squares.end(), 0.0);
-  const bool is_even = magnitude * magnitude >= least_evenness * live(down) * live(across) * square;
-  if (!is_even || std::ranges::any_of(scales.columns, [](float scale) { return std::isinf(scale); }))
-    return std::nullopt;
-  return scales;
+  return balance;
 }
 
 }  // namespace anysize::cpu

@@ -2,21 +2,20 @@
 // A matrix whose rows and columns have been brought to one size does not suffer from that.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
-#include "anysize/tensor.h"
-
 namespace anysize::cpu {
 
-/// Powers of two, or 0 for a row or column of zeros. No row's is above 1.
+/// What each row and column is multiplied by, for a mean magnitude near 1: a power of two, or 0 if it has only zeros.
 struct Balance {
-  std::vector<float> rows;
-  std::vector<float> columns;
+  std::vector<double> rows;
+  std::vector<double> columns;
 };
 
-/// Divides each row and column of `matrix` by the scale that it returns for it. There is none for a matrix that is not
-/// finite, or in which a few elements still outweigh the rest: each of its outputs depends on only a few inputs.
-std::optional<Balance> balance(Tensor& matrix);
+/// Of a dense matrix. There is none for one that is not finite, or in which a few elements would still outweigh the
+/// rest: each of its outputs depends on only a few inputs.
+std::optional<Balance> balance_of(const float* matrix, std::int64_t height, std::int64_t width);
 
 }  // namespace anysize::cpu

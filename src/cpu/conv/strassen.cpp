@@ -3,6 +3,9 @@
 // Pixels go through it in pairs: each with the one below it, and in an odd last row with the one beside it. Bands and
 // strips start at even places, so the result does not depend on how the work is split. Pixels and channels are brought
 // to one size on their way in, so that none suffers from its partner's size, or from a NaN in it.
+#include <cmath>
+#include <utility>
+
 #include "cpu/conv/balance.h"
 #include "cpu/conv/convolution_layer.h"
 
@@ -12,23 +15,54 @@ namespace {
 /// Channels of all taps that are multiplied at a time. A quarter of their weights then fits the first-level cache.
 constexpr int64_t deepest_slice = 512;
 
+/// The weights as a matrix with a row for each tap and channel. They lie densely, one way round or the other.
+std::optional<Balance> balance_of(const ConvSpec& spec) {
+  const int64_t taps = spec.window.y.kernel * spec.window.x.kernel;
+  const int64_t depth = taps * spec.input_channels;
+  if (spec.weights.column_stride == 1) return cpu::balance_of(spec.weights.data, depth, spec.output_channels);
+  const auto transposed = cpu::balance_of(spec.weights.data, spec.output_channels, depth);
+  if (!transposed) return std::nullopt;
+  Balance balance = {{}, transposed->rows};
+  for (int64_t row = 0; row < depth; ++row)
+    balance.rows.push_back(transposed->columns[row % spec.input_channels * taps + row / spec.input_channels]);
+  return balance;
+}
+
+/// What undoes a balance. No row's scale is above 1, so that no input overflows.
+struct Scales {
+  explicit Scales(const Balance& balance) {
+    const auto reciprocal = [](double factor) { return factor == 0 ? 0 : 1 / factor; };
+    double largest = 0;
+    for (const double factor : balance.rows) largest = std::max(largest, reciprocal(factor));
+    for (const double factor : balance.rows) rows.push_back(static_cast<float>(reciprocal(factor * largest)));
+    for (const double factor : balance.columns) columns.push_back(static_cast<float>(reciprocal(factor) * largest));
+  }
+
+  /// Weights near the ends of the floats' range may need scales beyond them.
+  bool are_in_range() const {
+    return std::ranges::all_of(columns, [](float scale) { return std::isfinite(scale); });
+  }
+
+  std::vector<float> rows;
+  std::vector<float> columns;
+};
+
 class StrassenConv final : public ConvolutionLayer {
  public:
-  /// `matrix` has a row for each tap and channel.
-  StrassenConv(const Machine& machine, const ConvSpec& spec, const Tensor& matrix, Balance scales)
+  StrassenConv(const Machine& machine, const ConvSpec& spec, const Balance& balance)
       : ConvolutionLayer(machine, spec, spec.output_channels, 1),
         window_(spec.window),
         channels_(spec.input_channels),
         columns_(spec.output_channels),
         strips_(ceil_div(columns_, 2 * simd().panel_width)),
         slices_(slices_of(window_.y.kernel * window_.x.kernel, channels_, 2 * simd().lanes)),
-        scales_(std::move(scales)),
-        weights_(DType::float32, matrix.shape()),
+        scales_(balance),
+        weights_(DType::float32, {ssize(balance.rows), columns_}),
         zeros_(DType::float32, {std::max(channels_, columns_)}),
         block_(round_up(std::clamp<int64_t>(level2_bytes() / 10 / slices_[0].depth(), 144, 288), tile_rows)) {
-    for (const Slice& slice : slices_) {
-      for (int64_t strip = 0; strip < strips_; ++strip) pack(matrix, slice, columns_of(strip));
-    }
+    machine.pool.for_each(strips_, [&](int64_t strip, int /*thread*/) {
+      for (const Slice& slice : slices_) pack(spec.weights, balance, slice, columns_of(strip));
+    });
   }
 
   std::string name() const override { return "strassen"; }
@@ -129,14 +163,27 @@ class StrassenConv final : public ConvolutionLayer {
     return slice.first_row * columns_ + columns.begin * slice.depth();
   }
 
-  void pack(const Tensor& matrix, const Slice& slice, Range columns) {
+  void pack(MatrixView weights, const Balance& balance, const Slice& slice, Range columns) {
+    std::vector<float> strip(slice.depth() * columns.size());
+    for (int64_t tap = 0; tap < slice.taps.size(); ++tap) {
+      const float* first = weights.data + slice.channels.begin * weights.row_stride + slice.taps.begin + tap;
+      pack_panel(simd(), {first, weights.row_stride, weights.column_stride}, slice.channels.size(),
+                 {columns.begin, columns.size(), columns.size()}, &strip[tap * slice.channels.size() * columns.size()]);
+    }
+    for (int64_t row = 0; row < slice.depth(); ++row) {
+      for (int64_t x = 0; x < columns.size(); ++x) {
+        float& weight = strip[row * columns.size() + x];
+        weight = static_cast<float>(weight * balance.rows[slice.first_row + row] * balance.columns[columns.begin + x]);
+      }
+    }
+
     const int64_t lanes = simd().lanes;
     const int64_t width = columns.size() / 2;
     const int64_t quarter = slice.depth() / 2 * width;
     float* to = weights_.values<float>().data() + offset_of(slice, columns);
     for (int64_t k = 0; k < slice.depth() / 2; ++k, to += width) {
-      const float* even = floats_of(matrix) + (slice.first_row + k + k / lanes * lanes) * columns_ + columns.begin;
-      const float* odd = even + lanes * columns_;
+      const float* even = &strip[(k + k / lanes * lanes) * columns.size()];
+      const float* odd = even + lanes * columns.size();
       for (int64_t x = 0; x < width; ++x) {
         to[x] = even[x];
         to[quarter + x] = odd[x];
@@ -271,7 +318,7 @@ class StrassenConv final : public ConvolutionLayer {
   int64_t columns_;
   int64_t strips_;
   std::vector<Slice> slices_;
-  Balance scales_;
+  Scales scales_;
   /// [slice][strip][B11, B21, T2, B22][half the depth][panel's width]
   Tensor weights_;
   Tensor zeros_;
@@ -286,21 +333,13 @@ bool strassen_pays(const ConvSpec& spec, int64_t pixels, const Kernels& simd) {
   const auto halves = [&](int64_t channels) { return channels % (2 * simd.lanes) == 0; };
   // Preparing a pixel is repaid over the columns, finishing it over the depth, and making the weights over the pixels.
   return spec.groups == 1 && halves(spec.input_channels) && halves(spec.output_channels) &&
-         spec.output_channels >= 24 * simd.lanes && depth >= 128 && pixels >= 48;
+         spec.output_channels >= 24 * simd.lanes && depth >= 128 && pixels >= 96;
 }
 
 std::shared_ptr<const Layer> make_strassen_conv(const Machine& machine, const ConvSpec& spec) {
-  const int64_t taps = spec.window.y.kernel * spec.window.x.kernel;
-  const int64_t columns = spec.output_channels;
-  Tensor matrix(DType::float32, {taps * spec.input_channels, columns});
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    pack_panel(machine.simd, {spec.weights.data + tap, spec.weights.row_stride, spec.weights.column_stride},
-               spec.input_channels, {0, columns, columns},
-               matrix.values<float>().data() + tap * spec.input_channels * columns);
-  }
-  std::optional<Balance> scales = balance(matrix);
-  if (!scales) return make_direct_conv(machine, spec);
-  return std::make_shared<StrassenConv>(machine, spec, matrix, std::move(*scales));
+  const std::optional<Balance> balance = balance_of(spec);
+  if (!balance || !Scales(*balance).are_in_range()) return make_direct_conv(machine, spec);
+  return std::make_shared<StrassenConv>(machine, spec, *balance);
 }
 
 }  // namespace anysize::cpu

@@ -1,5 +1,7 @@
-// Attention's running softmax. Queries lie across the lanes, so nothing is reduced within a vector.
+// Attention's running softmax, and its weighted sums. Queries lie across the lanes, so nothing is reduced within a
+// vector.
 #include "cpu/simd/math.h"
+#include "cpu/simd/tile.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace anysize::cpu::HWY_NAMESPACE {
@@ -60,9 +62,51 @@ void running_softmax(const RunningSoftmax& given) {
   }
 }
 
+/// A tile's rows are channels, so it reads the values across their rows.
+template <int Rows, int Width>
+HWY_NOINLINE void add_values_of(const RunningSoftmax& step, Source values, int64_t first, int64_t end) {
+  for (int64_t channel = first; channel < end; channel += Rows) {
+    float* results = step.results + channel * Width * lanes;
+    Vec sums[Rows * Width];
+    ANYSIZE_UNROLL
+    for (int i = 0; i < Rows * Width; ++i) sums[i] = load(results + i * lanes);
+    const float* value = values.data + channel;
+    const float* weights = step.scores;
+    const float* const last = weights + step.keys * Width * lanes;
+    _Pragma("GCC unroll 4") for (; weights != last; weights += Width * lanes, value += values.stride) {
+      add_outer_product<Rows, Width>(
+          sums, [&](int r) { return value[r]; },
+          [&](int v) ANYSIZE_INLINE_LAMBDA { return load(weights + v * lanes); });
+    }
+    ANYSIZE_UNROLL
+    for (int i = 0; i < Rows * Width; ++i) store(sums[i], results + i * lanes);
+  }
+}
+
+template <int Width = std::max(widest_tile, 3)>
+void add_values(const RunningSoftmax& step, Source values) {
+  if constexpr (Width > 1) {
+    if (step.width < Width * lanes) return add_values<Width - 1>(step, values);
+  }
+  // Tiles of six rows and of four make up any even number but two.
+  const int64_t channels = step.result_rows;
+  int64_t in_sixes = 0;
+  if constexpr (Width <= widest_tile) {
+    in_sixes = channels / 6 * 6;
+    if (in_sixes > 0 && (channels - in_sixes) / 2 == 1) in_sixes -= 6;
+    add_values_of<6, Width>(step, values, 0, in_sixes);
+  }
+  const int64_t in_fours = channels - (channels - in_sixes) % 4;
+  add_values_of<4, Width>(step, values, in_sixes, in_fours);
+  add_values_of<1, Width>(step, values, in_fours, channels);
+}
+
 }  // namespace
 
-void add_attention(Kernels& table) { table.running_softmax = running_softmax; }
+void add_attention(Kernels& table) {
+  table.running_softmax = running_softmax;
+  table.add_values = add_values<>;
+}
 
 }  // namespace anysize::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -302,6 +302,8 @@ struct Kernels {
   void (*softmax_rows)(Source from, Target to, int64_t rows, int64_t columns) = nullptr;
   void (*softmax_columns)(Source from, Target to, int64_t rows, int64_t columns) = nullptr;
   void (*running_softmax)(const RunningSoftmax& step) = nullptr;
+  /// After that, adds the values to the results, by their weights. They have a row for each key.
+  void (*add_values)(const RunningSoftmax& step, Source values) = nullptr;
   /// Brings each row to a mean of 0 (if `centre`) and a variance of 1, then scales and shifts each element.
   void (*normalize)(Source from, bool centre, float epsilon, const float* scales, const float* shifts, Target to,
                     int64_t rows, int64_t columns) = nullptr;

@@ -97,6 +97,8 @@ struct Product {
   const float* earlier = nullptr;
   float* kept = nullptr;
   const Quarter* quarter = nullptr;
+  /// In each turn of the tile that subtracts.
+  int64_t extra_fetches = 0;
 };
 
 /// Inlined, it would make GCC spill sums in the loop before it.
@@ -156,6 +158,9 @@ HWY_INLINE void multiply_pairs(const StrassenBlock& block, const Product& produc
   const float* const end = weights + block.depth * Width * lanes;
   do {
     prefetcher.advance();
+    if constexpr (Subtracts) {
+      for (int64_t i = 0; i < product.extra_fetches; ++i) prefetcher.advance();
+    }
     ANYSIZE_UNROLL
     for (int64_t k = 0; k < lanes; ++k) {
       const auto weights_at = [&](int v) ANYSIZE_INLINE_LAMBDA {
@@ -196,7 +201,8 @@ HWY_NOINLINE void multiply_operand(const StrassenBlock& block, const Product pro
   constexpr int short_tile = 4;
   int64_t pair = 0;
   if (product.subtracted != nullptr) {
-    multiply_pairs<tile_rows, Width, true>(block, product, 0, difference, prefetcher);
+    block.pairs > short_tile ? multiply_pairs<tile_rows, Width, true>(block, product, 0, difference, prefetcher)
+                             : multiply_pairs<short_tile, Width, true>(block, product, 0, difference, prefetcher);
     pair = tile_rows;
   }
   for (; pair + short_tile < block.pairs; pair += tile_rows)
@@ -220,9 +226,14 @@ void strassen(const StrassenBlock& block) {
   float* u = v + tiles * tile_rows * Width * lanes;
   float* difference = u + tiles * tile_rows * Width * lanes;
 
-  Prefetcher prefetcher(block.upcoming, 4 * lanes * Width * lanes, strassen_products * tiles);
-  const auto run = [&](const Product& product)
-                       HWY_ATTR { multiply_operand<Width>(block, product, difference, prefetcher); };
+  // Where tiles are few, a cache line for each turn would not keep up with the weights.
+  constexpr int64_t floats_in_a_turn = 4 * lanes * Width * lanes;
+  const int64_t extra_fetches = std::max<int64_t>(floats_in_a_turn / 16 - strassen_products * tiles + 2, 0) / 3;
+  Prefetcher prefetcher(block.upcoming, floats_in_a_turn, strassen_products * tiles + 3 * extra_fetches);
+  const auto run = [&](Product product) HWY_ATTR {
+    product.extra_fetches = extra_fetches;
+    multiply_operand<Width>(block, product, difference, prefetcher);
+  };
   static constexpr Quarter c11 = {0, 0}, c12 = {0, 1}, c21 = {1, 0}, c22 = {1, 1};
   run({.operand = a11, .weights = b11, .kept = u});
   run({.operand = a12, .weights = b21, .earlier = u, .quarter = &c11});
