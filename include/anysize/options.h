@@ -41,7 +41,7 @@ struct Options {
   std::optional<Match> match;
   /// With none, every size that the model can take is accepted. With some, a run must fit one of them.
   std::optional<std::vector<Profile>> profiles;
-  /// Default: true. Winograd convolution is faster and rounds a little more.
+  /// Default: true. Winograd's and Strassen's methods are faster and round a little more.
   std::optional<bool> winograd;
   /// A size whose run needs more bytes than this, as `memory_needed` counts them, is refused. 0: no limit.
   std::size_t memory_limit = 0;

@@ -116,7 +116,7 @@ OptionTable make_table() {
                                         .placeholder = "NAME=MIN:OPT:MAX"});
   table.add(field<&Options::winograd>, {.key = "winograd",
                                         .default_value = true,
-                                        .help = "Use Winograd convolution, which is faster and rounds a little more",
+                                        .help = "Use Winograd's and Strassen's methods, which round a little more",
                                         .stored_as = 3,
                                         .off_flag = "--no-winograd"});
   table.add(field<&Options::unfreeze>,

@@ -111,6 +111,16 @@ output %5: float32[1, 3, H, W]
 )");
 }
 
+TEST_F(Plans, WhatTheSizeAloneDecidesIsKept) {
+  const ValueId x = picture(3);
+  const ValueId table =
+      graph.add("Resize", {graph.constant(random_tensor({1, 3, 4, 4})), absent, absent, graph.add("Shape", {x})});
+  graph.output(graph.add("Softmax", {graph.add("Add", {x, graph.add("Sin", {table})})}));
+  const CompiledModel model(graph.graph(), cpu::make_backend({}));
+  EXPECT_EQ(model.plan().kept.steps, (std::vector{true, true, false, false}));
+  EXPECT_EQ(model.plan().kept.buffers.size(), 1U);
+}
+
 TEST_F(Plans, AProfilesOptChoosesTheKernels) {
   const ValueId output = conv(picture(64), 64, 64, 3);
   const auto has_winograd = [&](int64_t side) {

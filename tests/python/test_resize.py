@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import anysize
 from tests.support.command import anysize_command
@@ -242,3 +243,15 @@ def test_nearest_keeps_large_integers():
 def test_bad_target_is_named(target, cause):
     with pytest.raises(anysize.Error, match=cause):
         run("Resize", [random(1, 1, 3, 3), None, *target])
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_scales_that_are_an_input_may_resize_any_axes(mode):
+    """One engine resizes planes, then pixels, then channels too."""
+    resize = node("Resize", ["x", "", "scales"], "y", mode=mode)
+    model = make_model([resize], {"x": ["N", "C", "H", "W"], "scales": [4]}, ["y"])
+    engine, x = anysize.load(model.SerializeToString(), match="onnx"), random(2, 5, 9, 11)
+    for scales in ([1, 1, 2, 1.5], [1, 2, 0.5, 1], [1, 1, 1, 1], [2, 1, 3, 2]):
+        inputs = {"x": x, "scales": np.array(scales, np.float32)}
+        (expected,) = ReferenceEvaluator(model).run(None, inputs)
+        np.testing.assert_allclose(engine.run(inputs)["y"], expected, atol=1e-5)

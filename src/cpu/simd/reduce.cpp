@@ -47,17 +47,35 @@ struct Reducer {
     for (int64_t r = 0; r < rows; ++r) to[r] = row(from[r], columns) * scale;
   }
 
+  /// Rows `top` to `bottom` of `Count` vectors, of which the last has `last` lanes.
+  template <int Count>
+  static HWY_INLINE void add_band(Source from, int64_t top, int64_t bottom, float scale, float* to, int64_t last) {
+    const auto filled = [last](int i) { return i < Count - 1 ? lanes : last; };
+    Vec totals[Count];
+    ANYSIZE_EACH(i) totals[i] = start();
+    for (int64_t y = top; y < bottom; ++y) {
+      ANYSIZE_EACH(i) totals[i] = add(totals[i], load_some(from[y] + i * lanes, filled(i)));
+    }
+    ANYSIZE_EACH(i) {
+      const Vec earlier = top > 0 ? load_some(to + i * lanes, filled(i)) : start();
+      store_some((is_extreme ? add(totals[i], earlier) : totals[i] + earlier) * splat(scale), to + i * lanes,
+                 filled(i));
+    }
+  }
+
   static void columns(Source from, float scale, float* to, int64_t rows, int64_t columns) {
     // A few rows at a time keep the reads near each other, and the totals of few rows round less than one long sum.
-    constexpr int64_t band = 8;
+    constexpr int64_t band = 16;
+    // Each sum waits for its last addition, so several go side by side.
+    constexpr int together = 4;
     for (int64_t top = 0; top < rows; top += band) {
       const int64_t bottom = std::min(top + band, rows);
-      for_each_vector(columns, [&](int64_t x, int64_t count) HWY_ATTR {
-        Vec total = start();
-        for (int64_t y = top; y < bottom; ++y) total = add(total, load_some(from[y] + x, count));
-        if (top > 0) total = is_extreme ? add(total, load_some(to + x, count)) : total + load_some(to + x, count);
-        store_some(bottom == rows ? total * splat(scale) : total, to + x, count);
-      });
+      const float factor = bottom == rows ? scale : 1;
+      int64_t x = 0;
+      for (; x + together * lanes <= columns; x += together * lanes)
+        add_band<together>({from.data + x, from.stride}, top, bottom, factor, to + x, lanes);
+      for (; x < columns; x += lanes)
+        add_band<1>({from.data + x, from.stride}, top, bottom, factor, to + x, columns - x);
     }
   }
 };

@@ -101,7 +101,7 @@ struct Product {
   int64_t extra_fetches = 0;
 };
 
-/// Inlined, it would make GCC spill sums in the loop before it.
+/// The second pixel of a pair also gets V. Inlined, this would make GCC spill sums in the loop before it.
 template <int Rows, int Width>
 HWY_NOINLINE void write_quarter(const float* tile, const float* v_tile, const StrassenBlock& block, int64_t pixel,
                                 int64_t offset) {
