@@ -27,6 +27,7 @@ LowerFunction lower_roi_align;
 LowerFunction lower_arg_extreme;
 LowerFunction lower_cast;
 LowerFunction lower_gather_elements;
+LowerFunction lower_indexed_slices;
 LowerFunction lower_mask;
 LowerFunction lower_recurrent;
 LowerFunction lower_top_k;

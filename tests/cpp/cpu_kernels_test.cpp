@@ -305,6 +305,26 @@ TEST(CpuGatherElements, IndicesFromEitherEndThatMayBeExpanded) {
   });
 }
 
+TEST(CpuIndexedSlices, GathersAndScattersWithRepeatedIndices) {
+  for_all(40, [] {
+    Problem problem;
+    GraphBuilder& graph = problem.graph;
+    const Shape shape = draw_list(draw(1, 4), 1, 9);
+    const std::string type = one_of({"Gather", "GatherND", "ScatterND"});
+    const int64_t first = type == "Gather" ? draw(0, ssize(shape) - 1) : 0;
+    const int64_t axes = type == "Gather" ? 1 : draw(1, ssize(shape));
+    const int64_t count = draw(2, 30);
+    Shape places;
+    for (int64_t i = 0; i < count * axes; ++i)
+      places.push_back(draw(-shape[first + i % axes], shape[first + i % axes] - 1));
+    std::vector inputs = {problem.input(shape), graph.constant(make_tensor(DType::int64, {count, axes}, places))};
+    Shape updates(shape.begin() + axes - 1, shape.end());
+    updates[0] = count;
+    if (type == "ScatterND") inputs.push_back(problem.input(updates));
+    problem.check(graph.add(type, inputs, type == "Gather" ? Attributes{{"axis", first}} : Attributes{}));
+  });
+}
+
 TEST(CpuDft, AnyLengthAndAxisInBothDirections) {
   for_all(60, [] {
     Problem problem;

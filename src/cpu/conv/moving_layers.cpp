@@ -39,7 +39,8 @@ class Unfold final : public Layer {
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* /*scratch*/) const override {
     const Image& output = call.output;
-    const auto [length, cropped] = columns_;
+    const int64_t length = columns_.length;
+    const int64_t cropped = columns_.cropped;
     // In a dense row, the pixels of a whole block are one run.
     const int64_t first_whole = std::min((length - cropped) % length, output.width);
     const int64_t whole = (output.width - first_whole) / length;
