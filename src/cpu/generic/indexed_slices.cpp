@@ -57,7 +57,7 @@ class IndexedSlices final : public Kernel {
     if (slices.size() == 0) return;
     // The last update of a place wins, so they go in order.
     if (scatters_) return move(slices, 0);
-    machine_.split(slices.size(), static_cast<double>(slices.size() * (4 + slice / 4)), move);
+    machine_.split(slices.size(), static_cast<double>(slices.size() * (16 + slice)) / 4, move);
   }
 
  private:
