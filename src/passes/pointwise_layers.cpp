@@ -7,76 +7,12 @@
 #include "ops/matmul.h"
 #include "ops/reference_gemm.h"
 #include "ops/resize.h"
+#include "passes/linear_layer.h"
 #include "passes/moves.h"
 #include "passes/passes.h"
 
 namespace anysize {
 namespace {
-
-/// A 1x1 Conv or a MatMul, in float32 and with constant weights.
-class PointwiseLayer {
- public:
-  static std::optional<PointwiseLayer> of(const Rewriter& graph, const Node* node) {
-    if (node == nullptr || node->inputs.size() < 2 || graph.fact(node->outputs[0]).is_known()) return std::nullopt;
-    const auto* conv = op_as<Conv>(*node);
-    const auto* gemm = op_as<MatMul>(*node);
-    const Module& module = graph.module();
-    PointwiseLayer layer;
-    layer.node = node;
-    layer.weights_ = module.constant(node->inputs[1]);
-    layer.bias = module.constant(node->input(2));
-    if (!layer.weights_ || layer.weights_.size() == 0 || layer.weights_.dtype() != DType::float32 ||
-        (node->input(2) != absent && !layer.bias))
-      return std::nullopt;
-    const Shape& shape = layer.weights_.shape();
-    if (gemm != nullptr && shape.size() == 2) {
-      layer.inputs = shape[0];
-      layer.outputs = shape[1];
-      layer.axis = graph.fact(node->inputs[0]).rank() - 1;
-      layer.activation = gemm->activation;
-      return layer;
-    }
-    if (conv == nullptr || conv->group != 1) return std::nullopt;
-    for (const WindowAxis& axis : conv->axes(module.analysis.operands(*node))) {
-      if (axis.kernel != 1 || axis.stride != 1 || axis.pad_before != 0 || axis.pad_after != 0) return std::nullopt;
-    }
-    layer.is_convolution = true;
-    layer.inputs = shape[1];
-    layer.outputs = shape[0];
-    layer.activation = conv->activation;
-    return layer;
-  }
-
-  bool has_residual() const { return node->input(Convolution::residual_input) != absent; }
-
-  /// A row for each input channel.
-  std::vector<double> matrix() const {
-    const std::vector<double> values = read_as<double>(weights_);
-    return is_convolution ? transposed(values.data(), outputs, inputs) : values;
-  }
-
-  /// Rows of such a matrix, as weights for a node like this one.
-  ValueId add_weights(Rewriter& graph, std::span<const double> rows) const {
-    const int64_t count = ssize(rows) / outputs;
-    Shape shape = weights_.shape();
-    shape[is_convolution ? 1 : 0] = count;
-    const std::vector<double> values =
-        is_convolution ? transposed(rows.data(), count, outputs) : std::vector(rows.begin(), rows.end());
-    return graph.add_constant(node->name + "/weights", make_tensor(DType::float32, shape, values));
-  }
-
-  const Node* node = nullptr;
-  bool is_convolution = false;
-  int64_t inputs = 0;
-  int64_t outputs = 0;
-  /// Of the channels.
-  int64_t axis = 1;
-  Tensor bias;
-  Activation activation;
-
- private:
-  Tensor weights_;
-};
 
 /// Whether `value` comes from a Resize that had better follow a convolution to this many channels than precede it.
 bool is_worth_passing(const Rewriter& graph, ValueId value, int64_t outputs) {
@@ -104,7 +40,7 @@ bool is_worth_passing(const Rewriter& graph, ValueId value, int64_t outputs) {
 /// Resize.
 class ResizePasser {
  public:
-  ResizePasser(Rewriter& graph, const PointwiseLayer& layer) : graph_(graph), layer_(layer), node_(*layer.node) {}
+  ResizePasser(Rewriter& graph, const LinearLayer& layer) : graph_(graph), layer_(layer), node_(*layer.node) {}
 
   std::optional<Node> rewrite() {
     const Node* concat = graph_.private_producer(node_.inputs[0]);
@@ -182,13 +118,13 @@ class ResizePasser {
   }
 
   Rewriter& graph_;
-  const PointwiseLayer& layer_;
+  const LinearLayer& layer_;
   const Node& node_;
 };
 
-std::optional<Node> absorb_earlier_layer(Rewriter& graph, const PointwiseLayer& second) {
+std::optional<Node> absorb_earlier_layer(Rewriter& graph, const LinearLayer& second) {
   const Moves moves(graph, second.node->inputs[0]);
-  const auto first = PointwiseLayer::of(graph, graph.private_producer(moves.source()));
+  const auto first = LinearLayer::of(graph, graph.private_producer(moves.source()));
   if (!first || first->has_residual() || !first->activation.is_identity() ||
       moves.source_axis(second.axis) != first->axis)
     return std::nullopt;
@@ -223,7 +159,7 @@ std::optional<Node> absorb_earlier_layer(Rewriter& graph, const PointwiseLayer& 
 
 void convolve_before_enlarging(Module& module) {
   Rewriter::apply(module, [](Rewriter& graph, const Node& node) {
-    const auto layer = PointwiseLayer::of(graph, &node);
+    const auto layer = LinearLayer::of(graph, &node);
     return layer && layer->is_convolution && !layer->has_residual() ? ResizePasser(graph, *layer).rewrite()
                                                                     : std::nullopt;
   });
@@ -231,7 +167,7 @@ void convolve_before_enlarging(Module& module) {
 
 void merge_linear_layers(Module& module) {
   Rewriter::apply(module, [](Rewriter& graph, const Node& node) {
-    const auto layer = PointwiseLayer::of(graph, &node);
+    const auto layer = LinearLayer::of(graph, &node);
     return layer ? absorb_earlier_layer(graph, *layer) : std::nullopt;
   });
 }
