@@ -22,7 +22,8 @@ add_layer(cpu anysize_formats hwy::hwy)
 if(NOT ANYSIZE_SANITIZE)
   # The few loops that are left to the compiler to vectorise.
   set_source_files_properties(
-    cpu/conv/balance.cpp cpu/generic/arg_extreme.cpp cpu/generic/cumulative_sum.cpp cpu/generic/plain_loops.cpp
+    cpu/conv/balance.cpp cpu/generic/arg_extreme.cpp cpu/generic/cumulative_sum.cpp cpu/generic/indexed_slices.cpp
+    cpu/generic/plain_loops.cpp
     PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 endif()
 add_layer(cuda anysize_formats)

@@ -48,7 +48,7 @@ class CpuBackend final : public Backend {
 
   bool lower(const Node& node, Lowering& lowering) const override {
     for (LowerFunction* lower : {lower_quantized, lower_cast, lower_mask, lower_arg_extreme, lower_top_k,
-                                 lower_gather_elements, lower_indexed_slices, lower_recurrent}) {
+                                 lower_indexed_elements, lower_indexed_slices, lower_recurrent}) {
       if (lower(node, lowering, machine_)) return true;
     }
     if (!is_plain_float(node, lowering)) return false;

@@ -26,7 +26,7 @@ LowerFunction lower_roi_align;
 // These check types themselves.
 LowerFunction lower_arg_extreme;
 LowerFunction lower_cast;
-LowerFunction lower_gather_elements;
+LowerFunction lower_indexed_elements;
 LowerFunction lower_indexed_slices;
 LowerFunction lower_mask;
 LowerFunction lower_recurrent;

@@ -285,8 +285,10 @@ TEST(CpuCumSum, AnyAxisAndDirection) {
   });
 }
 
-TEST(CpuGatherElements, IndicesFromEitherEndThatMayBeExpanded) {
-  for_all(40, [] {
+std::string draw_reduction() { return one_of<std::string>({"none", "add", "mul", "max", "min"}); }
+
+TEST(CpuIndexedElements, IndicesFromEitherEndThatMayBeExpanded) {
+  for_all(80, [] {
     Problem problem;
     const Shape shape = draw_shape(draw(1, 4));
     const int64_t axis = draw(0, ssize(shape) - 1);
@@ -300,8 +302,13 @@ TEST(CpuGatherElements, IndicesFromEitherEndThatMayBeExpanded) {
         graph.add("Mul", {problem.input(stored), graph.scalar(DType::float32, static_cast<double>(shape[axis]) - 0.5)});
     const ValueId indices = graph.add(
         "Expand", {graph.add("Cast", {graph.add("Floor", {places})}, {{"to", int64_t{7}}}), graph.ints(picked)});
-    graph.output(graph.add("GatherElements", {problem.input(shape), indices}, {{"axis", axis}}));
-    if (!check_back_ends(graph.graph(), {problem.run}).contains("gather")) falsified("it fell back");
+    const bool gathers = draw(0, 1) == 0;
+    const ValueId data = problem.input(shape);
+    graph.output(gathers ? graph.add("GatherElements", {data, indices}, {{"axis", axis}})
+                         : graph.add("ScatterElements", {data, indices, problem.input(picked)},
+                                     {{"axis", axis}, {"reduction", draw_reduction()}}));
+    if (!check_back_ends(graph.graph(), {problem.run}).contains(gathers ? "gather" : "scatter"))
+      falsified("it fell back");
   });
 }
 
@@ -321,7 +328,10 @@ TEST(CpuIndexedSlices, GathersAndScattersWithRepeatedIndices) {
     Shape updates(shape.begin() + axes - 1, shape.end());
     updates[0] = count;
     if (type == "ScatterND") inputs.push_back(problem.input(updates));
-    problem.check(graph.add(type, inputs, type == "Gather" ? Attributes{{"axis", first}} : Attributes{}));
+    const Attributes attributes = type == "Gather"      ? Attributes{{"axis", first}}
+                                  : type == "ScatterND" ? Attributes{{"reduction", draw_reduction()}}
+                                                        : Attributes{};
+    problem.check(graph.add(type, inputs, attributes));
   });
 }
 
