@@ -155,10 +155,43 @@ TEST(CpuConv, Strassen) {
 TEST(CpuChains, StrassenKeepsItsPairsInBandsAndStrips) {
   GraphBuilder graph;
   const ValueId x = add_conv(graph, channels_last_input(graph, {-1, -1, -1, 2}), same_padded(2, 128, 1));
-  const ValueId wide = add_conv(graph, graph.add("Relu", {x}), same_padded(128, 384, 1));
+  const ValueId wide = add_conv(graph, graph.add("HardSwish", {x}), same_padded(128, 384, 1));
   graph.output(graph.add("MaxPool", {wide}, {{"kernel_shape", Shape{3, 3}}}));
   EXPECT_TRUE(check_fast_kernels(graph.graph(), {{{1, 37, 21, 2}}, {{1, 5, 211, 2}}})
                   .contains("pointwise > strassen > max-pool"));
+}
+
+TEST(CpuConv, SkipsZerosAfterARelu) {
+  for_all(16, [] {
+    // Whole slices of the depth and short ones, and one tile of panels or several.
+    const int64_t kernel = one_of({1, 1, 2, 3});
+    ConvShape conv = same_padded(one_of({32, 80, 144}), one_of({128, 192, 320}), kernel, kernel == 3 ? 2 : draw(1, 2));
+    conv.dilations = draw_list(2, 1, 2);
+    GraphBuilder graph;
+    const ValueId shift = graph.scalar(DType::float32, one_of({-0.8, 0.0, 0.4}));
+    const ValueId x = graph.add("Add", {channels_last_input(graph, {-1, -1, -1, conv.inputs}), shift});
+    const ValueId y = add_epilogue(graph, graph.add("Relu", {x}), conv);
+    graph.output(graph.add("Transpose", {y}, {{"perm", Shape{0, 2, 3, 1}}}));
+    if (!check_fast_kernels(graph.graph(), draw_pictures(conv.inputs, kernel == 1 ? 12 : 7, true)).contains("sparse"))
+      falsified("it did not look for zeros");
+  });
+}
+
+TEST(CpuChains, SkipZerosInRingsAndSlabs) {
+  for (const int64_t channels : {64, 80, 112, 384}) {
+    GraphBuilder graph;
+    // Only a chain's first layer goes in slabs.
+    const int64_t inputs = channels == 384 ? 32 : 2;
+    ValueId x = channels_last_input(graph, {-1, -1, -1, inputs});
+    if (inputs == 2) x = add_conv(graph, x, same_padded(2, 32, 1));
+    const ValueId wide = add_conv(graph, graph.add("Relu", {x}), same_padded(32, channels, 1));
+    const ValueId slopes = graph.constant(random_tensor({channels, 1, 1}));
+    graph.output(add_conv(graph, graph.add("PRelu", {wide, slopes}), same_padded(channels, channels, 3, 1, channels)));
+    const auto kernels = check_fast_kernels(graph.graph(), {{{1, 23, 41, inputs}}});
+    if (channels == 384) {
+      EXPECT_TRUE(kernels.contains("sparse > depthwise"));
+    }
+  }
 }
 
 TEST(CpuConv, Transposed) {
@@ -346,6 +379,18 @@ TEST(CpuChains, SqueezeAndExciteAroundAnInvertedResidual) {
   const auto kernels = check_fast_kernels(graph.graph(), {{{2, 45, 37, 8}}, {{1, 5, 7, 8}}, {{1, 3, 200, 8}}});
   EXPECT_TRUE(kernels.contains("pointwise > depthwise > totals"));
   EXPECT_TRUE(kernels.contains("scale > pointwise"));
+}
+
+TEST(CpuChains, ScaleTheWeightsOfEachImageOrElseItsPixels) {
+  for_all(12, [] {
+    const int64_t group = one_of({1, 1, 2});
+    const ConvShape conv = draw_window(group * draw(8, 20), group * draw(1, 30), group);
+    GraphBuilder graph;
+    const ValueId x = channels_last_input(graph, {-1, -1, -1, conv.inputs});
+    const ValueId scales = graph.add("GlobalAveragePool", {x});
+    graph.output(add_activation(graph, add_conv(graph, graph.add("Mul", {x, scales}), conv)));
+    check_fast_kernels(graph.graph(), {{{3, 29, 23, conv.inputs}}, {{2, 7, 7, conv.inputs}}});
+  });
 }
 
 TEST(CpuFusion, ProducersWriteIntoTheirConcat) {

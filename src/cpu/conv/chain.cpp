@@ -24,15 +24,20 @@ constexpr int64_t thinnest_slab = 48;
 constexpr int64_t rows_per_repeat = 24;
 
 /// For a slab's rings and weights. The rest of the cache is for the input and the output that stream through it.
-int64_t slab_bytes() { return level2_bytes() * 3 / 8; }
+int64_t slab_bytes() { return level2_bytes() / 4; }
 
 template <class T>
 using PerLink = std::array<T, most_links>;
 
 class Chain final : public Kernel {
  public:
-  Chain(const Machine& machine, std::vector<Link> links, std::optional<ChannelTotals> totals)
-      : machine_(machine), links_(std::move(links)), totals_(totals) {}
+  /// If `has_scales`, its launches are those of a chain with one link more, which scales the input.
+  Chain(const Machine& machine, std::vector<Link> links, std::optional<ChannelTotals> totals, bool has_scales = false)
+      : machine_(machine), links_(std::move(links)), totals_(totals), has_scales_(has_scales) {
+    if (links_.size() > 1 && links_[0].traits.is_scale && links_[1].traits.scales_weights)
+      with_scaled_weights_ =
+          std::make_unique<Chain>(machine, std::vector(links_.begin() + 1, links_.end()), totals, true);
+  }
 
   const std::vector<Link>& links() const { return links_; }
 
@@ -50,10 +55,12 @@ class Chain final : public Kernel {
   }
 
   std::size_t scratch_bytes(const Launch& launch) const override {
+    if (scales_weights(launch)) return with_scaled_weights_->scratch_bytes(launch);
     PerLink<LayerCall> calls = calls_of(launch);
     const Banding banding = banding_for(calls);
     ScratchAllocator allocator;
     allocate_row_sums(calls, allocator);
+    allocate_scaled_weights(calls, allocator);
     if (banding.band != 0) {
       allocator.take<std::byte>(checked_multiply(bytes_for_a_thread(calls, banding), machine_.threads()));
     } else {
@@ -63,10 +70,13 @@ class Chain final : public Kernel {
   }
 
   void run(const Launch& launch) const override {
+    if (scales_weights(launch)) return with_scaled_weights_->run(launch);
     PerLink<LayerCall> calls = calls_of(launch);
     const Banding banding = banding_for(calls);
     ScratchAllocator allocator(launch.scratch);
     const Target row_sums = allocate_row_sums(calls, allocator);
+    if (has_scales_)
+      links_[0].layer->scale_weights(Image::of(launch.inputs[1]), allocate_scaled_weights(calls, allocator));
     const bool sums_in_bands = banding.band != 0 && banding.strips == 1;
     if (banding.band != 0) {
       run_in_bands(calls, banding, sums_in_bands ? row_sums : Target(), launch.scratch + allocator.used());
@@ -85,7 +95,7 @@ class Chain final : public Kernel {
     std::vector<const Launch*> small;
     for (const Launch* launch : launches) {
       PerLink<LayerCall> calls = calls_of(*launch);
-      if (banding_for(calls).band != 0) {
+      if (scales_weights(*launch) || banding_for(calls).band != 0) {
         run(*launch);
         continue;
       }
@@ -129,6 +139,22 @@ class Chain final : public Kernel {
 
   int64_t last() const { return ssize(links_) - 1; }
 
+  /// Where an image is larger than the weights that read it, they are the cheaper to scale. That rounds differently, so
+  /// neither the batch nor the threads have a say.
+  bool scales_weights(const Launch& launch) const {
+    if (!with_scaled_weights_) return false;
+    const auto shape = launch.inputs[0].shape;
+    return checked_multiply(4 * shape[1], checked_multiply(shape[2], shape[3])) > links_[1].traits.weight_bytes;
+  }
+
+  Target allocate_scaled_weights(PerLink<LayerCall>& calls, ScratchAllocator& allocator) const {
+    if (!has_scales_) return {};
+    const int64_t floats = links_[0].traits.weight_bytes / 4;
+    const Target weights = {allocator.take<float>(checked_multiply(calls[0].input.batch, floats)), floats};
+    calls[0].scaled_weights = {weights.data, floats};
+    return weights;
+  }
+
   /// They come first in the scratch.
   Target allocate_row_sums(const PerLink<LayerCall>& calls, ScratchAllocator& allocator) const {
     return totals_ ? ChannelTotals::allocate_row_sums(calls[last()].output, allocator) : Target();
@@ -148,14 +174,15 @@ class Chain final : public Kernel {
     PerLink<LayerCall> calls;
     Image image = Image::of(launch.inputs[0]);
     for (int64_t i = 0; i <= last(); ++i) {
-      const auto numbers = launch.parameters.subspan(i * parameters_per_link);
+      const int64_t place = has_scales_ ? i + 1 : i;
+      const auto numbers = launch.parameters.subspan(place * parameters_per_link);
       const int64_t row = checked_multiply(numbers[0], numbers[2]);
       const Image between = {nullptr,    image.batch, numbers[0],
                              numbers[1], numbers[2],  checked_multiply(row, numbers[1]),
                              1,          row,         numbers[0]};
       calls[i] = {image,
                   i == last() ? Image::of(launch.outputs[0]) : between,
-                  Image::of(launch.inputs[1 + i]),
+                  Image::of(launch.inputs[1 + place]),
                   {numbers[3], numbers[4], numbers[5], numbers[6]}};
       image = between;
     }
@@ -350,6 +377,9 @@ class Chain final : public Kernel {
   const Machine& machine_;
   std::vector<Link> links_;
   std::optional<ChannelTotals> totals_;
+  bool has_scales_;
+  /// The same work without the first link, where the second can scale its weights instead.
+  std::unique_ptr<const Chain> with_scaled_weights_;
 };
 
 }  // namespace

@@ -24,7 +24,9 @@ class PerChannel final : public Layer {
   Tensor slopes() const override { return function_ == Function::prelu ? numbers_ : Tensor(); }
 
   std::string name() const override { return function_ == Function::prelu ? "prelu" : "scale"; }
-  Traits traits() const override { return {.cycles = 3 * static_cast<double>(vectors_)}; }
+  Traits traits() const override {
+    return {.cycles = 3 * static_cast<double>(vectors_), .is_scale = function_ == Function::multiply};
+  }
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* /*scratch*/) const override {
     for (int64_t y = rows.begin; y < rows.end; ++y) {

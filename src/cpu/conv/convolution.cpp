@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "cpu/conv/layers.h"
+#include "cpu/conv/sparse_gemm.h"
 #include "cpu/conv/windows.h"
 #include "cpu/primitives.h"
 #include "ops/conv.h"
@@ -141,13 +142,12 @@ std::shared_ptr<const Layer> choose_layer(const Tensor& weights, const ConvSpec&
   const auto shared = [&](std::string_view method, const auto& make) {
     return lowering.packed_weights().find_or_pack<Layer>(key_of(weights, spec, method), make);
   };
-  if (machine.winograd) {
-    const auto side = [&](Expr length) { return std::clamp<int64_t>(lowering.typical(length), 1, longest_image_side); };
-    if (const int64_t tile = best_tile(spec, side(output[2]), side(output[3]), machine.simd.lanes); tile != 0)
-      return shared(tile == 4 ? "f4" : "f2", [&] { return make_winograd_conv(machine, spec, tile); });
-    if (!spec.feeds_depthwise && strassen_pays(spec, side(output[2]) * side(output[3]), machine.simd))
-      return shared("strassen", [&] { return make_strassen_conv(machine, spec); });
-  }
+  const auto side = [&](Expr length) { return std::clamp<int64_t>(lowering.typical(length), 1, longest_image_side); };
+  const int64_t tile = machine.winograd ? best_tile(spec, side(output[2]), side(output[3]), machine.simd.lanes) : 0;
+  if (tile != 0) return shared(tile == 4 ? "f4" : "f2", [&] { return make_winograd_conv(machine, spec, tile); });
+  if (may_skip_zeros(spec, machine.simd)) return shared("sparse", [&] { return make_sparse_conv(machine, spec); });
+  if (machine.winograd && !spec.feeds_depthwise && strassen_pays(spec, side(output[2]) * side(output[3]), machine.simd))
+    return shared("strassen", [&] { return make_strassen_conv(machine, spec); });
   return shared("direct", [&] { return make_direct_conv(machine, spec); });
 }
 
@@ -162,6 +162,7 @@ bool VectorPrimitives::emit_convolution(const Node& node, const PictureConvoluti
   const PlacedWindow window = place_window(convolution.axes);
   ConvSpec spec = spec_of(convolution, convolution.weights, convolution.bias);
   spec.feeds_depthwise = feeds_depthwise(node, lowering);
+  spec.follows_relu = comes_from_relu(node.inputs[0], lowering);
   const bool interleaves = !convolution.transposed && is_first_layer(spec, window);
   LayerStep step;
   step.input = interleaves ? as_picture(lowering.view(node.inputs[0])) : read_picture(node.inputs[0], lowering);

@@ -63,11 +63,14 @@ class DepthwiseConv final : public ConvolutionLayer {
 
   void convolve(const LayerCall& call, int64_t image, int64_t y, int64_t phase, int64_t phases, Range slab,
                 TapRun* runs) const {
-    const auto& [input, output, residual, pads, first_channel, first_column] = call;
+    const Image& input = call.input;
+    const Image& output = call.output;
+    const Image& residual = call.side;
+    const Pads& pads = call.pads;
     const int64_t run_length = unrolled_ ? window_.x.kernel : 1;
     // From one of a run's columns to the next, in pixels. A run of one tap takes the stride into its columns.
     const int64_t step = unrolled_ ? phases : window_.x.stride;
-    const float* weights = floats_of(weights_) + (first_channel + slab.begin) * taps();
+    const float* weights = floats_of(weights_) + (call.first_channel + slab.begin) * taps();
     int64_t run_count = 0;
     for (int64_t tap_x = 0; tap_x < window_.x.kernel; tap_x += run_length) {
       const int64_t x = phase - pads.left + tap_x * window_.x.dilation;
@@ -86,7 +89,7 @@ class DepthwiseConv final : public ConvolutionLayer {
                       .column_step = step * input.pixel_stride,
                       .channels = slab.size(),
                       .weights_stride = taps() * simd().lanes,
-                      .bias = bias() + first_channel + slab.begin,
+                      .bias = bias() + call.first_channel + slab.begin,
                       .width = ceil_div(output.width - phase, phases),
                       .output = output.pixels(image, y)[phase] + slab.begin,
                       .output_step = phases * output.pixel_stride,

@@ -70,6 +70,8 @@ struct LayerCall {
   int64_t first_channel = 0;
   /// Where the output is a strip and the input is whole, the first of the output's columns that it holds.
   int64_t first_column = 0;
+  /// Where it has data, what `scale_weights` made for each image, to be used instead of the layer's own weights.
+  Source scaled_weights;
 };
 
 /// The shape of a two-dimensional window, without its pads, which may change with the size.
@@ -111,6 +113,10 @@ class Layer {
     bool is_channelwise = false;
     /// Into how many slabs `slab` can cut the output's channels.
     int64_t most_slabs = 1;
+    /// Whether it only multiplies each channel of each image by its side input's number.
+    bool is_scale = false;
+    /// Whether `scale_weights` can stand in for such a layer before it.
+    bool scales_weights = false;
   };
 
   explicit Layer(const Machine& machine) : machine_(machine), simd_(machine.simd) {}
@@ -128,6 +134,9 @@ class Layer {
   virtual Tensor slopes() const { return {}; }
   /// The same layer with such a PRelu as its epilogue, or null if it can take none.
   virtual std::shared_ptr<const Layer> with_slopes(const Tensor& /*slopes*/) const { return nullptr; }
+
+  /// Writes a copy of the weights for each image, which multiplies each channel of the input by its number in `scales`.
+  virtual void scale_weights(const Image& /*scales*/, Target /*to*/) const {}
 
   /// For one thread's `run_rows`.
   virtual int64_t row_scratch_bytes(const LayerCall& /*call*/) const { return 0; }

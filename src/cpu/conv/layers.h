@@ -24,6 +24,8 @@ struct ConvSpec {
   Epilogue epilogue;
   /// It then does best in slabs of channels, together with that layer.
   bool feeds_depthwise = false;
+  /// Many of its inputs are then zero.
+  bool follows_relu = false;
 };
 
 /// The fastest layer for a convolution that is not transposed, at the typical size of its [N, C, H, W] output.
@@ -33,6 +35,8 @@ std::shared_ptr<const Layer> choose_layer(const Tensor& weights, const ConvSpec&
 
 /// Any convolution, as a GEMM over pointers to pixels.
 std::shared_ptr<const Layer> make_direct_conv(const Machine& machine, const ConvSpec& spec);
+/// The same where `may_skip_zeros`.
+std::shared_ptr<const Layer> make_sparse_conv(const Machine& machine, const ConvSpec& spec);
 /// The same for an input from `make_interleave`: a kernel row is then one run of memory, so few channels do no harm.
 std::shared_ptr<const Layer> make_interleaved_conv(const Machine& machine, const ConvSpec& spec);
 std::shared_ptr<const Layer> make_transposed_conv(const Machine& machine, const ConvSpec& spec);

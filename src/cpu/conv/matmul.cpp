@@ -2,6 +2,7 @@
 // matrix is packed a panel at a time as it is needed.
 #include "base/indexing.h"
 #include "cpu/conv/layers.h"
+#include "cpu/conv/sparse_gemm.h"
 #include "cpu/conv/windows.h"
 #include "cpu/primitives.h"
 
@@ -101,7 +102,8 @@ void VectorPrimitives::emit_linear(const Node& node, const Linear& linear, Lower
                          .output_channels = linear.outputs(),
                          .weights = {floats_of(linear.weights), linear.input_stride(), linear.output_stride()},
                          .bias = linear.bias,
-                         .epilogue = epilogue_of(linear.activation, linear.residual_after_activation)};
+                         .epilogue = epilogue_of(linear.activation, linear.residual_after_activation),
+                         .follows_relu = comes_from_relu(node.inputs[0], lowering)};
   const Order input_order = row_major(lowering.fact(node.inputs[0]).rank());
   const bool is_flattened = input_order.size() > 4;
   const auto read = [&](ValueId value) {

@@ -12,7 +12,9 @@ class Interleave final : public Layer {
   Traits traits() const override { return {.cycles = 2}; }
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* /*scratch*/) const override {
-    const auto& [input, output, side, pads, first_channel, first_column] = call;
+    const Image& input = call.input;
+    const Image& output = call.output;
+    const Pads& pads = call.pads;
     for (int64_t y = rows.begin; y < rows.end; ++y) {
       const float* from = input.row(image, y);
       const Target pixels = output.pixels(image, y);

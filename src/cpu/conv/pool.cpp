@@ -31,7 +31,9 @@ class PoolLayer final : public Layer {
   }
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* scratch) const override {
-    const auto& [input, output, side, pads, first_channel, first_column] = call;
+    const Image& input = call.input;
+    const Image& output = call.output;
+    const Pads& pads = call.pads;
     ScratchAllocator allocator(scratch);
     const auto [input_rows, scales] = allocate(call, allocator);
     int64_t scaled_for = -1;

@@ -49,14 +49,14 @@ struct Scales {
 
 class StrassenConv final : public ConvolutionLayer {
  public:
-  StrassenConv(const Machine& machine, const ConvSpec& spec, const Balance& balance)
+  StrassenConv(const Machine& machine, const ConvSpec& spec, const Balance& balance, Scales scales)
       : ConvolutionLayer(machine, spec, spec.output_channels, 1),
         window_(spec.window),
         channels_(spec.input_channels),
         columns_(spec.output_channels),
         strips_(ceil_div(columns_, 2 * simd().panel_width)),
         slices_(slices_of(window_.y.kernel * window_.x.kernel, channels_, 2 * simd().lanes)),
-        scales_(balance),
+        scales_(std::move(scales)),
         weights_(DType::float32, {ssize(balance.rows), columns_}),
         zeros_(DType::float32, {std::max(channels_, columns_)}),
         block_(round_up(std::clamp<int64_t>(level2_bytes() / 10 / slices_[0].depth(), 144, 288), tile_rows)) {
@@ -338,8 +338,10 @@ bool strassen_pays(const ConvSpec& spec, int64_t pixels, const Kernels& simd) {
 
 std::shared_ptr<const Layer> make_strassen_conv(const Machine& machine, const ConvSpec& spec) {
   const std::optional<Balance> balance = balance_of(spec);
-  if (!balance || !Scales(*balance).are_in_range()) return make_direct_conv(machine, spec);
-  return std::make_shared<StrassenConv>(machine, spec, *balance);
+  if (!balance) return make_direct_conv(machine, spec);
+  Scales scales(*balance);
+  if (!scales.are_in_range()) return make_direct_conv(machine, spec);
+  return std::make_shared<StrassenConv>(machine, spec, *balance, std::move(scales));
 }
 
 }  // namespace anysize::cpu

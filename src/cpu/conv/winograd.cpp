@@ -56,7 +56,7 @@ class WinogradConv final : public ConvolutionLayer {
   int64_t row_scratch_bytes(const LayerCall& /*call*/) const override {
     ScratchAllocator allocator;
     allocate_inputs(allocator, block_);
-    allocate_products(allocator);
+    allocate_outputs(allocator);
     return allocator.used();
   }
 
@@ -72,7 +72,7 @@ class WinogradConv final : public ConvolutionLayer {
     if (!shares_weights(call)) return Layer::scratch_bytes(call);
     ScratchAllocator allocator;
     allocate_inputs(allocator, tile_count(call));
-    for (int64_t thread = 0; thread < machine().threads(); ++thread) allocate_products(allocator);
+    for (int64_t thread = 0; thread < machine().threads(); ++thread) allocate_outputs(allocator);
     return std::max(allocator.used(), row_scratch_bytes(call));
   }
 
@@ -107,6 +107,17 @@ class WinogradConv final : public ConvolutionLayer {
     Transformed from(int64_t index) const { return {tile(index), tile_stride, position_stride}; }
   };
 
+  struct OutputTile {
+    std::array<float*, 16> pixels;
+    std::array<const float*, 16> residuals;
+  };
+
+  /// For one panel of a block.
+  struct Outputs {
+    Transformed products;
+    OutputTile* tiles;
+  };
+
   struct Corner {
     int64_t image;
     int64_t y;
@@ -125,8 +136,8 @@ class WinogradConv final : public ConvolutionLayer {
   Transformed allocate_inputs(ScratchAllocator& allocator, int64_t tiles) const {
     return allocate(allocator, tiles, round_up(channels_, simd().lanes));
   }
-  Transformed allocate_products(ScratchAllocator& allocator) const {
-    return allocate(allocator, block_, panels_[0].width);
+  Outputs allocate_outputs(ScratchAllocator& allocator) const {
+    return {allocate(allocator, block_, panels_[0].width), allocator.take<OutputTile>(block_)};
   }
 
   /// With a dilation d, every d-th pixel forms a picture of its own, and tiles of d such pictures interleave.
@@ -232,28 +243,36 @@ class WinogradConv final : public ConvolutionLayer {
     }
   }
 
-  void transform_outputs(const LayerCall& call, Range tiles, const Panel& panel, Transformed products) const {
-    const auto& [input, output, residual, pads, first_channel, first_column] = call;
-    const bool has_residual = residual.data != nullptr;
-    std::array<float*, 16> pixels = {};
-    std::array<const float*, 16> residuals = {};
-    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+  /// Tile `tiles.begin` goes to `to[0]`.
+  void point_at_outputs(const LayerCall& call, Range tiles, OutputTile* to) const {
+    const Image& output = call.output;
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, ++to) {
       const auto [image, top, left] = corner_of(call, tile);
       const int64_t step = window_.x.dilation;
       const int64_t columns = std::min(tile_, ceil_div(output.width - left, step));
       for (int64_t i = 0; i < tile_; ++i) {
         const int64_t y = top + i * window_.y.dilation;
         const Target row = output.has_row(y) ? output.pixels(image, y) : Target{};
-        const Source residual_row = output.has_row(y) ? residual.read(image, y) : Source{};
+        const Source residual_row = output.has_row(y) ? call.side.read(image, y) : Source{};
         for (int64_t j = 0; j < tile_; ++j) {
           const bool inside = row.data != nullptr && j < columns;
-          pixels[i * tile_ + j] = inside ? row[left + j * step] + panel.first_column : nullptr;
-          if (inside && has_residual) residuals[i * tile_ + j] = residual_row[left + j * step] + panel.first_column;
+          to->pixels[i * tile_ + j] = inside ? row[left + j * step] : nullptr;
+          if (inside && residual_row.data != nullptr) to->residuals[i * tile_ + j] = residual_row[left + j * step];
         }
       }
-      simd().winograd_output[tile_ / 4]({products.tile(tile - tiles.begin), products.position_stride, panel.columns,
-                                         bias() + panel.first_column, pixels.data(),
-                                         has_residual ? residuals.data() : nullptr, epilogue()});
+    }
+  }
+
+  void transform_outputs(const Outputs& outputs, int64_t tiles, const Panel& panel, bool has_residual) const {
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      simd().winograd_output[tile_ / 4]({.from = outputs.products.tile(tile),
+                                         .stride = outputs.products.position_stride,
+                                         .first_channel = panel.first_column,
+                                         .channels = panel.columns,
+                                         .bias = bias(),
+                                         .pixels = outputs.tiles[tile].pixels.data(),
+                                         .residuals = has_residual ? outputs.tiles[tile].residuals.data() : nullptr,
+                                         .epilogue = epilogue()});
     }
   }
 
@@ -261,19 +280,18 @@ class WinogradConv final : public ConvolutionLayer {
   void run_tiles(std::span<const LayerCall> calls, Range tiles, std::byte* scratch) const {
     ScratchAllocator allocator(scratch);
     const Transformed inputs = allocate_inputs(allocator, block_);
-    const Transformed products = allocate_products(allocator);
+    const Outputs outputs = allocate_outputs(allocator);
     const auto count = [this](const LayerCall& call) { return tile_count(call); };
     const int64_t blocks = ceil_div(tiles.size(), block_);
     for (int64_t index = 0; index < blocks; ++index) {
       const Range block = tiles.part(index, blocks, tile_rows);
       for_each_call(calls, block, count, [&](const LayerCall& call, Range own, int64_t place) {
         transform_inputs(call, own, inputs.from(place));
+        point_at_outputs(call, own, outputs.tiles + place);
       });
       for (int64_t panel = 0; panel < panels_.count(); ++panel) {
-        multiply_positions(inputs, block.size(), panel, (panel + 1) % panels_.count(), products);
-        for_each_call(calls, block, count, [&](const LayerCall& call, Range own, int64_t place) {
-          transform_outputs(call, own, panels_[panel], products.from(place));
-        });
+        multiply_positions(inputs, block.size(), panel, (panel + 1) % panels_.count(), outputs.products);
+        transform_outputs(outputs, block.size(), panels_[panel], calls[0].side.data != nullptr);
       }
     }
   }
@@ -288,12 +306,13 @@ class WinogradConv final : public ConvolutionLayer {
     const int64_t blocks =
         machine().even_parts(panels_.count(), ceil_div(tiles.size(), block_), ceil_div(tiles.size(), tile_rows));
     machine().for_each_flushed(panels_.count() * blocks, [&](int64_t task, int thread) {
-      const Transformed products =
-          allocator.for_thread(thread, [&](ScratchAllocator& own) { return allocate_products(own); });
+      const Outputs outputs =
+          allocator.for_thread(thread, [&](ScratchAllocator& own) { return allocate_outputs(own); });
       const Range block = tiles.part(task % blocks, blocks, tile_rows);
       multiply_positions(inputs.from(block.begin), block.size(), task / blocks, (task + 1) / blocks % panels_.count(),
-                         products);
-      transform_outputs(call, block, panels_[task / blocks], products);
+                         outputs.products);
+      point_at_outputs(call, block, outputs.tiles);
+      transform_outputs(outputs, block.size(), panels_[task / blocks], call.side.data != nullptr);
     });
   }
 

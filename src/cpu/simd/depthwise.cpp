@@ -103,21 +103,26 @@ struct DepthwiseBlock {
   }
 };
 
-/// For a block at `x` that is not regular. If it is the last, one that overlaps the block before it may be.
+/// Blocks of one width that cover `outputs`. Where the row's last would stick out, it overlaps the one before it.
 template <int Taps, int Stride, int Outputs>
-void convolve_rest(const DepthwiseRow& row, int64_t x, Range regular) {
-  const int64_t start = row.width - Outputs;
-  if (start <= x && start >= regular.begin && regular.end == row.width) {
-    DepthwiseBlock<Taps, Stride, Outputs, true>::convolve(row, start, 1);
-  } else {
-    DepthwiseBlock<Taps, Stride, Outputs, false>::convolve(row, x, 1);
+void convolve_blocks(const DepthwiseRow& row, Range outputs, Range regular) {
+  for (int64_t x = outputs.begin, blocks = 0; x < outputs.end; x += blocks * Outputs) {
+    const int64_t start = std::min(x, row.width - Outputs);
+    const bool is_regular = start >= regular.begin && start + Outputs <= regular.end;
+    blocks = is_regular ? std::max<int64_t>((std::min(outputs.end, regular.end) - x) / Outputs, 1) : 1;
+    if (is_regular) {
+      DepthwiseBlock<Taps, Stride, Outputs, true>::convolve(row, start, blocks);
+    } else {
+      DepthwiseBlock<Taps, Stride, Outputs, false>::convolve(row, x, 1);
+    }
   }
 }
 
 template <int Taps, int Stride>
 void convolve_row(const DepthwiseRow& row) {
   constexpr int wide = 8;
-  constexpr int narrow = 4;
+  // With fewer sums, each would wait for its last multiplication.
+  constexpr int narrow = 6;
   int64_t first = 0;
   int64_t end = (row.width - 1) * Stride + Taps;
   for (const TapRun* run = row.runs; run != row.runs + row.run_count; ++run) {
@@ -127,15 +132,12 @@ void convolve_row(const DepthwiseRow& row) {
   // Regular blocks lie within these outputs.
   const Range regular = {ceil_div(std::max<int64_t>(first - margin_of(Taps), 0), Stride),
                          std::min(floor_div(end + margin_of(Taps) - Taps, Stride) + 1, row.width)};
-  for (int64_t x = 0; x < row.width; x += wide) {
-    if (const int64_t blocks = (regular.end - x) / wide; x >= regular.begin && blocks > 0) {
-      DepthwiseBlock<Taps, Stride, wide, true>::convolve(row, x, blocks);
-      x += (blocks - 1) * wide;
-      continue;
-    }
-    row.width - x > narrow ? convolve_rest<Taps, Stride, wide>(row, x, regular)
-                           : convolve_rest<Taps, Stride, narrow>(row, x, regular);
-  }
+  // Up to three narrow blocks bring the wide ones to any even width.
+  const int64_t even_width = round_up(row.width, 2);
+  const int64_t narrow_blocks = (round_up(even_width, wide) - even_width) / (wide - narrow);
+  const int64_t joint = std::clamp<int64_t>(even_width - narrow_blocks * narrow, 0, row.width);
+  convolve_blocks<Taps, Stride, wide>(row, {0, joint}, regular);
+  convolve_blocks<Taps, Stride, narrow>(row, {joint, row.width}, regular);
 }
 
 void depthwise(const DepthwiseRow& row) {

@@ -71,6 +71,39 @@ struct GemmBlock {
   bool fetches_outputs = false;
 };
 
+/// In vectors. A sparse GEMM's tile is one row of whole panels.
+inline constexpr int widest_sparse_tile = 12;
+inline constexpr int narrowest_sparse_tile = 6;
+
+/// Steps of the depth whose weights stay in the first-level cache, and for which a mask has bits.
+constexpr int64_t sparse_slice_depth(int64_t lanes) { return lanes < 16 ? 64 : 32; }
+
+/// Adds a slice of the depth to the sums of each row, for a few panels.
+struct SparseSlice {
+  const float* const* inputs = nullptr;
+  int64_t input_offset = 0;
+  /// For each row, a bit for each input that is not zero.
+  const std::uint64_t* masks = nullptr;
+  int64_t rows = 0;
+
+  const float* weights = nullptr;
+  int64_t panel_stride = 0;
+  int64_t panels = 0;
+  /// From the weights to those of the next call, which are fetched during this one.
+  int64_t upcoming = 0;
+
+  /// A tile for each row, which is kept here from one slice to the next. The first starts from the bias instead.
+  float* partial_sums = nullptr;
+  bool is_first = false;
+  const float* bias = nullptr;
+
+  /// Null for all but the last slice. These four are as in a `GemmBlock`.
+  float* const* outputs = nullptr;
+  const float* const* residuals = nullptr;
+  const Epilogue* epilogue = nullptr;
+  int64_t output_offset = 0;
+};
+
 inline constexpr int64_t strassen_products = 7;
 
 /// The way of a tile of pairs of pixels into the left operands of Strassen's products.
@@ -133,6 +166,8 @@ struct WinogradInput {
 struct WinogradOutput {
   const float* from = nullptr;
   int64_t stride = 0;
+  /// `from` starts at this one, and the others at 0.
+  int64_t first_channel = 0;
   int64_t channels = 0;
   /// Padded to whole vectors, as is `from`.
   const float* bias = nullptr;
@@ -258,6 +293,12 @@ struct Kernels {
   int64_t panel_width = 0;
 
   void (*gemm)(const GemmBlock& block) = nullptr;
+  /// Multiplies each row of a packed panel by its own number.
+  void (*scale_panel)(const float* weights, const float* scales, float* to, int64_t depth, int64_t width) = nullptr;
+  /// Writes `masks[slice][row]` for a depth of whole vectors, and counts their bits.
+  int64_t (*find_nonzeros)(const float* const* inputs, int64_t rows, int64_t depth,
+                           Lines<std::uint64_t> masks) = nullptr;
+  void (*sparse_gemm)(const SparseSlice& slice) = nullptr;
   void (*strassen_input)(const StrassenInput& tile) = nullptr;
   void (*strassen)(const StrassenBlock& block) = nullptr;
 

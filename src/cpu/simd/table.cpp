@@ -7,6 +7,7 @@ Kernels ANYSIZE_KERNELS() {
   Kernels table;
   table.lanes = HWY_NAMESPACE::lanes;
   HWY_NAMESPACE::add_gemm(table);
+  HWY_NAMESPACE::add_sparse_gemm(table);
   HWY_NAMESPACE::add_strassen(table);
   HWY_NAMESPACE::add_winograd(table);
   HWY_NAMESPACE::add_depthwise(table);

@@ -81,6 +81,17 @@ HWY_INLINE void add_product(Vec& sum, Vec a, Vec b) {
 #endif
 }
 
+/// The same for a factor in memory, in one instruction.
+HWY_INLINE void add_product(Vec& sum, Vec a, const float* b) {
+#if HWY_TARGET == HWY_AVX2
+  auto raw = sum.raw;
+  asm("vfmadd231ps %2, %1, %0" : "+x"(raw) : "x"(a.raw), "m"(*reinterpret_cast<const __m256_u*>(b)));
+  sum = Vec{raw};
+#else
+  add_product(sum, a, load(b));
+#endif
+}
+
 // Where either is NaN these give `b`, as x86 does by itself. Highway's own would drop the NaN on Arm.
 HWY_INLINE Vec larger(Vec a, Vec b) { return HWY_ARCH_X86 ? hn::Max(a, b) : hn::IfThenElse(a > b, a, b); }
 HWY_INLINE Vec smaller(Vec a, Vec b) { return HWY_ARCH_X86 ? hn::Min(a, b) : hn::IfThenElse(a < b, a, b); }
@@ -95,6 +106,7 @@ void unary(Function function, float alpha, float beta, const float* from, float*
 
 // Each file fills in its own entries of the table.
 void add_gemm(Kernels& table);
+void add_sparse_gemm(Kernels& table);
 void add_strassen(Kernels& table);
 void add_winograd(Kernels& table);
 void add_depthwise(Kernels& table);

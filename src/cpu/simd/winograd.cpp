@@ -80,10 +80,11 @@ template <int Side>
 void output_tile(const WinogradOutput& tile) {
   constexpr int outputs = Side - 2;
   const WinogradOutput copy = tile;
-  const auto& [source, stride, channels, biases, pixels, residuals, epilogue] = copy;
-  for (int64_t channel = 0; channel < channels; channel += lanes) {
-    const int64_t count = channels - channel;
-    const float* from = source + channel;
+  const auto& [source, stride, first_channel, channels, biases, pixels, residuals, epilogue] = copy;
+  for (int64_t done = 0; done < channels; done += lanes) {
+    const int64_t channel = first_channel + done;
+    const int64_t count = channels - done;
+    const float* from = source + done;
     Vec down[Side][outputs];
     ANYSIZE_UNROLL
     for (int x = 0; x < Side; ++x) {
@@ -111,6 +112,12 @@ void output_tile(const WinogradOutput& tile) {
         if (copy.pixels[i] != nullptr) result[i] += load_some(copy.residuals[i] + channel, count);
       }
     });
+    // A tile that has its last pixel has them all.
+    if (HWY_LIKELY(count >= lanes && pixels[outputs * outputs - 1] != nullptr)) {
+      ANYSIZE_UNROLL
+      for (int i = 0; i < outputs * outputs; ++i) store(result[i], pixels[i] + channel);
+      continue;
+    }
     ANYSIZE_UNROLL
     for (int i = 0; i < outputs * outputs; ++i) {
       if (pixels[i] != nullptr) store_some(result[i], pixels[i] + channel, count);

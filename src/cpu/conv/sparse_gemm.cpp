@@ -1,0 +1,120 @@
+#include "cpu/conv/sparse_gemm.h"
+
+#include <cmath>
+
+#include "ops/concat.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+
+namespace anysize::cpu {
+namespace {
+
+/// These rows, from the middle of a block, show whether it is worth looking at the others.
+constexpr int64_t sampled_rows = 4;
+
+/// In channels. With fewer, loading and storing the sums takes as long as adding to them.
+constexpr int64_t shallowest_tap = 32;
+
+/// The share of zeros at which both ways are as fast, on a core that a second hardware thread shares. With more
+/// registers the dense tile needs fewer loads.
+double break_even(const Kernels& simd) { return simd.panel_width == 2 * simd.lanes ? 0.4 : 0.5; }
+
+bool rectifies(const Activation& activation) {
+  const bool is_relu6 = activation.function == Function::clip && activation.alpha == 0;
+  return (activation.function == Function::relu || is_relu6) && activation.shift == 0;
+}
+
+bool ends_in_relu(const Node& node) {
+  if (const auto* conv = op_as<Conv>(node)) return rectifies(conv->activation) && !conv->residual_after_activation;
+  if (const auto* matmul = op_as<MatMul>(node))
+    return rectifies(matmul->activation) && !matmul->residual_after_activation;
+  if (const auto* gemm = op_as<Gemm>(node)) return rectifies(gemm->activation);
+  const auto* elementwise = op_as<Elementwise>(node);
+  return elementwise != nullptr && elementwise->function == Function::relu;
+}
+
+}  // namespace
+
+bool comes_from_relu(ValueId value, const Lowering& lowering) {
+  const auto producer_of = [&](ValueId made) {
+    const int node = lowering.uses().producer(made);
+    return node >= 0 ? &lowering.module().graph.nodes[node] : nullptr;
+  };
+  const auto is_rectified = [&](ValueId part) {
+    return producer_of(part) != nullptr && ends_in_relu(*producer_of(part));
+  };
+  const Node* producer = producer_of(value);
+  const bool is_joined = producer != nullptr && op_as<Concat>(*producer) != nullptr;
+  return is_joined ? std::ranges::all_of(producer->inputs, is_rectified) : is_rectified(value);
+}
+
+bool may_skip_zeros(const ConvSpec& spec, const Kernels& simd) {
+  const int64_t depth = spec.window.y.kernel * spec.window.x.kernel * spec.input_channels;
+  if (!spec.follows_relu || spec.groups > 1 || spec.input_channels % simd.lanes != 0 ||
+      spec.input_channels < shallowest_tap || spec.output_channels % simd.panel_width != 0 ||
+      spec.output_channels < SparseGemm::fewest_panels(simd) * simd.panel_width)
+    return false;
+  // Zero times infinity is not zero.
+  return std::all_of(spec.weights.data, spec.weights.data + depth * spec.output_channels,
+                     [](float weight) { return std::isfinite(weight); });
+}
+
+SparseGemm::SparseGemm(const Kernels& simd, int64_t rows, int64_t taps, int64_t depth, ScratchAllocator& allocator)
+    : simd_(simd),
+      slices_per_tap_(ceil_div(depth, sparse_slice_depth(simd.lanes))),
+      masks_{allocator.take<uint64_t>(taps * slices_per_tap_ * rows), rows},
+      partial_sums_(allocator.take<float>(rows * widest_sparse_tile * simd.lanes)) {}
+
+// Fewer sums would wait for each other.
+int64_t SparseGemm::fewest_panels(const Kernels& simd) { return 8 * simd.lanes / simd.panel_width; }
+
+bool SparseGemm::has_enough_zeros(const GemmBlock& block, Range rows) const {
+  int64_t nonzeros = 0;
+  for (int64_t tap = 0; tap < block.taps; ++tap) {
+    nonzeros += simd_.find_nonzeros(block.inputs + tap * block.tap_stride + rows.begin, rows.size(), block.depth,
+                                    {masks_[tap * slices_per_tap_] + rows.begin, masks_.stride});
+  }
+  const int64_t inputs = rows.size() * block.taps * block.depth;
+  return static_cast<double>(inputs - nonzeros) > break_even(simd_) * static_cast<double>(inputs);
+}
+
+bool SparseGemm::multiply(const GemmBlock& block) const {
+  const int64_t width = simd_.panel_width;
+  const Range panels = {0, block.columns / width};
+  const Range sample = {block.rows / 2, std::min(block.rows / 2 + sampled_rows, block.rows)};
+  if (panels.size() < fewest_panels(simd_) || !has_enough_zeros(block, sample) ||
+      !has_enough_zeros(block, {0, block.rows}))
+    return false;
+
+  const int64_t panel_stride = block.taps * block.depth * width;
+  const int64_t slice_depth = sparse_slice_depth(simd_.lanes);
+  const int64_t slices = block.taps * slices_per_tap_;
+  const int64_t tiles = ceil_div(block.columns, widest_sparse_tile * simd_.lanes);
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    const Range own = panels.part(tile, tiles);
+    SparseSlice slice = {.rows = block.rows,
+                         .weights = block.weights + own.begin * panel_stride,
+                         .panel_stride = panel_stride,
+                         .panels = own.size(),
+                         .partial_sums = partial_sums_,
+                         .bias = block.bias + own.begin * width,
+                         .residuals = block.residuals,
+                         .epilogue = block.epilogue,
+                         .output_offset = block.output_offset + own.begin * width};
+    const float* next_tile = tile + 1 < tiles ? block.weights + own.end * panel_stride : block.upcoming;
+    for (int64_t index = 0; index < slices; ++index, slice.weights += slice.upcoming) {
+      const bool is_last = index + 1 == slices;
+      slice.inputs = block.inputs + index / slices_per_tap_ * block.tap_stride;
+      slice.input_offset = index % slices_per_tap_ * slice_depth;
+      slice.masks = masks_[index];
+      slice.is_first = index == 0;
+      slice.outputs = is_last ? block.outputs : nullptr;
+      slice.upcoming =
+          is_last ? next_tile - slice.weights : std::min(slice_depth, block.depth - slice.input_offset) * width;
+      simd_.sparse_gemm(slice);
+    }
+  }
+  return true;
+}
+
+}  // namespace anysize::cpu
