@@ -1,4 +1,6 @@
 // A convolution whose taps are those of the model's kernel, or its rows.
+#include <cmath>
+
 #include "cpu/conv/indirect_gemm.h"
 
 namespace anysize::cpu {
@@ -76,7 +78,11 @@ std::shared_ptr<const Layer> make_direct_conv(const Machine& machine, const Conv
 }
 
 std::shared_ptr<const Layer> make_sparse_conv(const Machine& machine, const ConvSpec& spec) {
-  return std::make_shared<DirectConv>(machine, spec, DirectConv::Form::sparse);
+  const int64_t depth = spec.window.y.kernel * spec.window.x.kernel * spec.input_channels;
+  // Zero times infinity is not zero.
+  const bool is_finite = std::all_of(spec.weights.data, spec.weights.data + depth * spec.output_channels,
+                                     [](float weight) { return std::isfinite(weight); });
+  return std::make_shared<DirectConv>(machine, spec, is_finite ? DirectConv::Form::sparse : DirectConv::Form::plain);
 }
 
 std::shared_ptr<const Layer> make_interleaved_conv(const Machine& machine, const ConvSpec& spec) {

@@ -120,7 +120,7 @@ int64_t IndirectGemm::most_strip_parts() const {
 
 void IndirectGemm::convolve_all(const LayerCall& call, const PackedTaps& filter, const Lattice& lattice,
                                 std::byte* scratch) const {
-  const Range pixels = {0, call.output.batch * lattice.y.count * lattice.x.count};
+  const Range pixels = {0, call.output.batch * lattice.size()};
   if (pixels.size() == 0) return;
   const int64_t tiles = ceil_div(pixels.size(), tile_rows);
   const auto weight_bytes = static_cast<int64_t>(filter.weights.bytes());
@@ -159,7 +159,7 @@ void IndirectGemm::run_job(const Job& job, Range pixels, Range strips, std::byte
   const auto count = [&](const LayerCall& call) { return call.output.batch * lattice_of(call).size(); };
   const int64_t blocks = ceil_div(pixels.size(), block_);
   for (int64_t index = 0; index < blocks; ++index) {
-    const Range block = blocks == 1 ? pixels : pixels.part(index, blocks, tile_rows);
+    const Range block = pixels.part(index, blocks, tile_rows);
     for_each_call(job.calls, block, count, [&](const LayerCall& call, Range own, int64_t place) {
       point_at(call, job.taps, lattice_of(call), own, pointers.from(place));
     });

@@ -1,7 +1,5 @@
 #include "cpu/conv/sparse_gemm.h"
 
-#include <cmath>
-
 #include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
@@ -14,6 +12,9 @@ constexpr int64_t sampled_rows = 4;
 
 /// In channels. With fewer, loading and storing the sums takes as long as adding to them.
 constexpr int64_t shallowest_tap = 32;
+
+/// In vectors. Fewer would wait for each other. A tile has fewer only where these are a little too many for one.
+constexpr int64_t fewest_sums = 8;
 
 /// The share of zeros at which both ways are as fast, on a core that a second hardware thread shares. With more
 /// registers the dense tile needs fewer loads.
@@ -49,14 +50,9 @@ bool comes_from_relu(ValueId value, const Lowering& lowering) {
 }
 
 bool may_skip_zeros(const ConvSpec& spec, const Kernels& simd) {
-  const int64_t depth = spec.window.y.kernel * spec.window.x.kernel * spec.input_channels;
-  if (!spec.follows_relu || spec.groups > 1 || spec.input_channels % simd.lanes != 0 ||
-      spec.input_channels < shallowest_tap || spec.output_channels % simd.panel_width != 0 ||
-      spec.output_channels < SparseGemm::fewest_panels(simd) * simd.panel_width)
-    return false;
-  // Zero times infinity is not zero.
-  return std::all_of(spec.weights.data, spec.weights.data + depth * spec.output_channels,
-                     [](float weight) { return std::isfinite(weight); });
+  return spec.follows_relu && spec.groups == 1 && spec.input_channels % simd.lanes == 0 &&
+         spec.input_channels >= shallowest_tap && spec.output_channels % simd.panel_width == 0 &&
+         spec.output_channels >= SparseGemm::fewest_panels(simd) * simd.panel_width;
 }
 
 SparseGemm::SparseGemm(const Kernels& simd, int64_t rows, int64_t taps, int64_t depth, ScratchAllocator& allocator)
@@ -65,8 +61,7 @@ SparseGemm::SparseGemm(const Kernels& simd, int64_t rows, int64_t taps, int64_t 
       masks_{allocator.take<uint64_t>(taps * slices_per_tap_ * rows), rows},
       partial_sums_(allocator.take<float>(rows * widest_sparse_tile * simd.lanes)) {}
 
-// Fewer sums would wait for each other.
-int64_t SparseGemm::fewest_panels(const Kernels& simd) { return 8 * simd.lanes / simd.panel_width; }
+int64_t SparseGemm::fewest_panels(const Kernels& simd) { return fewest_sums * simd.lanes / simd.panel_width; }
 
 bool SparseGemm::has_enough_zeros(const GemmBlock& block, Range rows) const {
   int64_t nonzeros = 0;

@@ -11,7 +11,7 @@ namespace anysize::cpu {
 /// For `ConvSpec::follows_relu`. A Concat of such values counts too.
 bool comes_from_relu(ValueId value, const Lowering& lowering);
 
-/// Whether a layer is likely to meet enough zeros, and has the shape and the weights to skip them.
+/// Whether a layer is likely to meet enough zeros, and has the shape to skip them.
 bool may_skip_zeros(const ConvSpec& spec, const Kernels& simd);
 
 class SparseGemm {

@@ -112,8 +112,8 @@ bool lower_indexed_elements(const Node& node, Lowering& lowering, const Machine&
   const auto* scatter = op_as<Scatter>(node);
   if (gather == nullptr && (scatter == nullptr || !scatter->axis)) return false;
   const Fact& data = lowering.fact(node.inputs[0]);
-  if (!has_update(scatter != nullptr ? scatter->reduction : ScatterReduction::none, data.dtype) ||
-      data.rank() > IndexNest::most_axes || lowering.fact(node.inputs[1]).dtype != DType::int64)
+  if (!has_update(scatter, data.dtype) || data.rank() > IndexNest::most_axes ||
+      lowering.fact(node.inputs[1]).dtype != DType::int64)
     return false;
   const int64_t axis = normalize_axis(gather != nullptr ? gather->axis : *scatter->axis, data.rank());
   const View source = lowering.view(node.inputs[0]);

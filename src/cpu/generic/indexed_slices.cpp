@@ -96,9 +96,7 @@ std::optional<Range> indexed_axes(const Node& node, const Lowering& lowering) {
   if (gather == nullptr && !has_tuples) return std::nullopt;
   const Fact& data = lowering.fact(node.inputs[0]);
   const Fact& indices = lowering.fact(node.inputs[1]);
-  if (!has_update(scatter != nullptr ? scatter->reduction : ScatterReduction::none, data.dtype) ||
-      indices.dtype != DType::int64)
-    return std::nullopt;
+  if (!has_update(scatter, data.dtype) || indices.dtype != DType::int64) return std::nullopt;
   if (has_tuples) {
     const auto length = indices.shape.back().constant();
     return length > 0 ? std::optional(Range{0, *length}) : std::nullopt;

@@ -8,8 +8,10 @@
 
 namespace anysize::cpu {
 
-/// They reduce floats, and move any four-byte type. A mean needs counts, and is left to the reference kernel.
-inline bool has_update(ScatterReduction reduction, DType dtype) {
+/// They reduce floats, and move any four-byte type, as a gather does, for which `scatter` is null. A mean needs counts,
+/// and is left to the reference kernel.
+inline bool has_update(const Scatter* scatter, DType dtype) {
+  const ScatterReduction reduction = scatter != nullptr ? scatter->reduction : ScatterReduction::none;
   return reduction == ScatterReduction::none ? dtype == DType::float32 || dtype == DType::int32
                                              : dtype == DType::float32 && reduction != ScatterReduction::mean;
 }
