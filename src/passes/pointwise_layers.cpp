@@ -1,5 +1,6 @@
 // Fewer multiplications in 1x1 convolutions and linear layers, which commute with all that treats every channel alike.
 #include <algorithm>
+#include <utility>
 
 #include "base/convert.h"
 #include "ops/concat.h"
@@ -62,14 +63,14 @@ class ResizePasser {
     std::span rows = matrix;
     std::vector<ValueId> kept;
     std::vector<double> kept_rows;
-    ValueId sum = absent;
+    ValueId sum = node_.input(Convolution::residual_input);
+    // Resampling keeps a constant as it is, so the bias may go along.
+    ValueId bias = all_pass ? node_.input(Convolution::bias_input) : absent;
     for (const ValueId part : parts) {
       const auto own = rows.first(*graph_.fact(part).shape[1].constant() * layer_.outputs);
       rows = rows.subspan(own.size());
       if (passes(part)) {
-        // Resampling keeps a constant as it is, so the bias may go along.
-        const ValueId term =
-            convolve_and_resize(*graph_.producer(part), own, all_pass && sum == absent ? node_.input(2) : absent);
+        const ValueId term = convolve_and_resize(*graph_.producer(part), own, std::exchange(bias, absent));
         sum = sum == absent ? term : add_elementwise("Add", Elementwise(Function::add), {sum, term});
       } else {
         kept.push_back(part);
@@ -160,8 +161,9 @@ std::optional<Node> absorb_earlier_layer(Rewriter& graph, const LinearLayer& sec
 void convolve_before_enlarging(Module& module) {
   Rewriter::apply(module, [](Rewriter& graph, const Node& node) {
     const auto layer = LinearLayer::of(graph, &node);
-    return layer && layer->is_convolution && !layer->has_residual() ? ResizePasser(graph, *layer).rewrite()
-                                                                    : std::nullopt;
+    if (!layer || !layer->is_convolution) return std::optional<Node>();
+    const bool adds_last = layer->has_residual() && op_as<Conv>(node)->residual_after_activation;
+    return adds_last && !layer->activation.is_identity() ? std::nullopt : ResizePasser(graph, *layer).rewrite();
   });
 }
 

@@ -199,6 +199,20 @@ TEST_F(Passes, ConvolveBeforeEnlargingLeavesAShrinkingResize) {
   EXPECT_EQ(after(convolve_before_enlarging, conv(resized(0.5))), "Resize Conv");
 }
 
+TEST_F(Passes, ConvolveBeforeEnlargingAddsAResidualAfterTheResize) {
+  const auto pass = [](Module& module) {
+    fuse_epilogues(module, [](Function) { return true; });
+    convolve_before_enlarging(module);
+  };
+  const auto doubled = [&] {
+    return graph.add("Resize", {x, absent, graph.constant(make_tensor<float>(DType::float32, {4}, {1, 1, 2, 2}))});
+  };
+  const ValueId residual = doubled();
+  EXPECT_EQ(after(pass, graph.add("Add", {conv(doubled()), residual})), "Resize Conv Resize Add");
+  EXPECT_EQ(after(pass, graph.add("Add", {graph.add("Relu", {conv(doubled())}), residual})),
+            "Resize Resize Conv+Relu+Add");
+}
+
 TEST_F(Passes, MergeLinearLayersLeavesABottleneck) {
   const auto through = [&](int64_t middle) {
     return graph.add("Conv", {graph.add("Conv", {x, weights({middle, 4, 1, 1})}), weights({4, middle, 1, 1})});
