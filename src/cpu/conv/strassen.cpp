@@ -120,7 +120,7 @@ class StrassenConv final : public ConvolutionLayer {
   std::shared_ptr<ConvolutionLayer> copy() const override { return std::make_shared<StrassenConv>(*this); }
 
   /// In pairs. With fewer, threads had better share a block than each read all the weights.
-  static constexpr int64_t thinnest_block = 96;
+  static constexpr int64_t thinnest_block = 60;
 
   /// Several whole taps, or a part of one.
   struct Slice {
@@ -332,8 +332,10 @@ bool strassen_pays(const ConvSpec& spec, int64_t pixels, const Kernels& simd) {
   const int64_t depth = spec.window.y.kernel * spec.window.x.kernel * spec.input_channels;
   const auto halves = [&](int64_t channels) { return channels % (2 * simd.lanes) == 0; };
   // Preparing a pixel is repaid over the columns, finishing it over the depth, and making the weights over the pixels.
-  return spec.groups == 1 && halves(spec.input_channels) && halves(spec.output_channels) &&
-         spec.output_channels >= 24 * simd.lanes && depth >= 128 && pixels >= 96;
+  // A narrow layer has less to spare for that, and needs more of them.
+  const int64_t vectors = spec.output_channels / simd.lanes;
+  return spec.groups == 1 && halves(spec.input_channels) && halves(spec.output_channels) && vectors >= 24 &&
+         depth >= 128 && pixels >= 96 * std::max<int64_t>(128 / vectors, 1);
 }
 
 std::shared_ptr<const Layer> make_strassen_conv(const Machine& machine, const ConvSpec& spec) {
