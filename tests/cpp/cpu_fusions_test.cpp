@@ -85,6 +85,24 @@ TEST(CpuAttention, AnyScaleMaskAndLayout) {
   });
 }
 
+TEST(CpuAttention, ManyQueriesAndScoresThatRiseFromBlockToBlock) {
+  // By less than the peak's slack in each block, or by so much that weights would overflow if the peak stayed.
+  for (const double slope : {0.03, 0.4}) {
+    const int64_t keys = 300;
+    std::vector<double> ramp(keys);
+    for (int64_t key = 0; key < keys; ++key) ramp[key] = slope * static_cast<double>(key - keys);
+    GraphBuilder graph;
+    const auto by_head = [&](int64_t tokens, int64_t size, const Shape& order) {
+      return graph.add("Transpose", {float_input(graph, {1, tokens, 2, size})}, {{"perm", order}});
+    };
+    const ValueId scores = graph.add("MatMul", {by_head(-1, 4, {0, 2, 1, 3}), by_head(keys, 4, {0, 2, 3, 1})});
+    const ValueId biased = graph.add("Add", {scores, graph.constant(make_tensor(DType::float32, {keys}, ramp))});
+    graph.output(graph.add("MatMul", {graph.add("Softmax", {biased}), by_head(keys, 5, {0, 2, 1, 3})}));
+    EXPECT_TRUE(
+        check_fast_kernels(graph.graph(), {{{1, 790, 2, 4}, {1, keys, 2, 4}, {1, keys, 2, 5}}}).contains("attention"));
+  }
+}
+
 TEST(CpuAttention, ProjectionsOfOneInputAreOneGemm) {
   for_all(8, [] {
     Fusion graph;
@@ -204,9 +222,17 @@ TEST(CpuFusion, PointwiseConvolutionsMoveAheadOfResizes) {
       total += channels;
     }
     std::rotate(parts.begin(), parts.begin() + draw(0, ssize(parts) - 1), parts.end());
-    ValueId result = graph.conv(graph.add("Concat", parts, {{"axis", int64_t{1}}}), total, one_of({3, 8}));
+    const int64_t outputs = one_of({3, 8});
+    ValueId result = graph.conv(graph.add("Concat", parts, {{"axis", int64_t{1}}}), total, outputs);
+    const int64_t residual_place = draw(0, 2);
+    const auto add_residual = [&] {
+      run.push_back({2, outputs, 8, 12});
+      result = graph.add("Add", {result, float_input(graph, run.back())});
+    };
+    if (residual_place == 1) add_residual();
     if (draw_flag()) result = graph.add(one_of({"Relu", "Tanh"}), {result});
     if (draw_flag()) result = graph.add("Mul", {result, graph.number(3)});
+    if (residual_place == 2) add_residual();
     graph.check(result, {run}, "resize");
   });
 }

@@ -1,4 +1,4 @@
-// Attention without its matrix of scores. A few panels of queries meet the keys a block at a time, under a running
+// Attention without its matrix of scores. Many panels of queries meet the keys a block at a time, under a running
 // softmax.
 //
 // Everything is computed transposed, with the queries as the GEMM's columns. Vectors are then full however small a head
@@ -57,7 +57,11 @@ class AttentionKernel final : public Kernel {
   static constexpr int64_t keys_at_once = 16 * tile_rows;
 
   /// They share the fetching of each block of keys and values.
-  static constexpr int64_t panels_at_once = 12;
+  static constexpr int64_t panels_at_once = 48;
+
+  /// Heads usually lie side by side, so that one's rows are far apart and share a few of the cache's sets. This many
+  /// panels repay a dense copy of a block.
+  static constexpr int64_t fewest_panels_for_a_copy = 12;
 
   /// What lasts from one block of keys to the next. Each has a column for each query.
   struct PanelState {
@@ -70,6 +74,8 @@ class AttentionKernel final : public Kernel {
   struct Scratch {
     std::array<PanelState, panels_at_once> panels;
     float* scores;
+    float* keys;
+    float* values;
     /// The rows that the GEMM for the scores reads and writes.
     const float** key_rows;
     float** score_rows;
@@ -87,7 +93,11 @@ class AttentionKernel final : public Kernel {
                allocator.take<float>(checked_multiply(channels, width)), allocator.take<float>(width),
                allocator.take<float>(width)};
     }
-    return {panels, allocator.take<float>(keys_at_once * width), allocator.take<const float*>(keys_at_once),
+    return {panels,
+            allocator.take<float>(keys_at_once * width),
+            allocator.take<float>(checked_multiply(keys_at_once, depth_of(launch))),
+            allocator.take<float>(checked_multiply(keys_at_once, channels)),
+            allocator.take<const float*>(keys_at_once),
             allocator.take<float*>(keys_at_once)};
   }
 
@@ -103,15 +113,23 @@ class AttentionKernel final : public Kernel {
       panels[i] = all[group.begin + i];
       start(launch, head, panels[i], scratch.panels[i]);
     }
-    const Target keys = {matrix_at(launch.inputs[1], head).data, launch.inputs[1].strides.back()};
+    const Target all_keys = {matrix_at(launch.inputs[1], head).data, launch.inputs[1].strides.back()};
+    const Target all_values = matrix_at(launch.inputs[2], head);
     std::pair<int64_t, int64_t> scores_shape;
     for (int64_t first = 0; first < key_count(launch); first += keys_at_once) {
       const Range block = {first, std::min(first + keys_at_once, key_count(launch))};
-      point_at_rows(scratch.key_rows, {keys[first], keys.stride}, block.size());
+      const auto rows_of = [&](Target matrix, int64_t length, float* copy) {
+        const Target rows = {matrix[first], matrix.stride};
+        if (matrix.stride <= length || group.size() < fewest_panels_for_a_copy) return rows;
+        machine_.simd.copy({rows.data, rows.stride}, 1, {copy, length}, block.size(), length);
+        return Target{copy, length};
+      };
+      point_at_rows(scratch.key_rows, rows_of(all_keys, depth_of(launch), scratch.keys), block.size());
+      const Target values = rows_of(all_values, launch.outputs[0].shape.back(), scratch.values);
       for (int64_t i = 0; i < group.size(); ++i) {
         if (const std::pair shape(block.size(), panels[i].width); std::exchange(scores_shape, shape) != shape)
           point_at_rows(scratch.score_rows, {scratch.scores, panels[i].width}, block.size());
-        meet_keys(launch, head, panels[i], block, scratch.panels[i], scratch);
+        meet_keys(launch, head, panels[i], block, {values.data, values.stride}, scratch.panels[i], scratch);
       }
     }
     for (int64_t i = 0; i < group.size(); ++i) write_results(launch, head, panels[i], scratch.panels[i]);
@@ -128,8 +146,8 @@ class AttentionKernel final : public Kernel {
     std::fill_n(state.sums, panel.width, 0.0F);
   }
 
-  void meet_keys(const Launch& launch, int64_t head, const Panel& panel, Range keys, const PanelState& state,
-                 const Scratch& scratch) const {
+  void meet_keys(const Launch& launch, int64_t head, const Panel& panel, Range keys, Source values,
+                 const PanelState& state, const Scratch& scratch) const {
     const Kernels& simd = machine_.simd;
     const int64_t channels = launch.outputs[0].shape.back();
     const auto given_masks = launch.inputs.subspan(FusedAttention::first_mask_input);
@@ -149,8 +167,7 @@ class AttentionKernel final : public Kernel {
     const RunningSoftmax step = {scratch.scores,     keys.size(), panel.columns, panel.width,   masks.data(),
                                  ssize(given_masks), state.peaks, state.sums,    state.results, channels};
     simd.running_softmax(step);
-    const Target values = matrix_at(launch.inputs[2], head);
-    simd.add_values(step, {values[keys.begin], values.stride});
+    simd.add_values(step, values);
   }
 
   void write_results(const Launch& launch, int64_t head, const Panel& panel, const PanelState& state) const {

@@ -7,6 +7,9 @@ HWY_BEFORE_NAMESPACE();
 namespace anysize::cpu::HWY_NAMESPACE {
 namespace {
 
+/// A peak stays while no score is this far above it, which spares most steps the rescaling of their results.
+constexpr float slack = 4;
+
 void add_mask(const RunningSoftmax& step, RunningSoftmax::Mask mask) {
   for (int64_t key = 0; key < step.keys; ++key) {
     const float* from = mask.data + key * mask.key_stride;
@@ -17,16 +20,18 @@ void add_mask(const RunningSoftmax& step, RunningSoftmax::Mask mask) {
   }
 }
 
-/// Turns `Count` rows of scores into weights, and returns their sum.
+/// Turns rows of scores into weights, `Count` at a time, and returns their sum.
 template <int Count>
-HWY_INLINE Vec weigh(float* scores, int64_t width, Vec peak) {
-  Vec weights[Count];
-  ANYSIZE_EACH(i) weights[i] = load(scores + i * width);
-  exponentials(weights, peak);
-  Vec sum = weights[0];
-  ANYSIZE_EACH(i) {
-    store(weights[i], scores + i * width);
-    if (i > 0) sum += weights[i];
+HWY_INLINE Vec weigh(float* scores, int64_t rows, int64_t width, Vec peak) {
+  Vec sum = splat(0);
+  for (const float* end = scores + rows * width; scores != end; scores += Count * width) {
+    Vec weights[Count];
+    ANYSIZE_EACH(i) weights[i] = load(scores + i * width);
+    exponentials(weights, peak);
+    ANYSIZE_EACH(i) store(weights[i], scores + i * width);
+    ANYSIZE_UNROLL
+    for (int i = 1; i < Count; ++i) weights[0] += weights[i];
+    sum += weights[0];
   }
   return sum;
 }
@@ -47,11 +52,11 @@ void running_softmax(const RunningSoftmax& given) {
     }
     Vec peak = larger(larger(peaks[0], peaks[1]), larger(peaks[2], peaks[3]));
     for (int64_t key = whole; key < step.keys; ++key) peak = larger(load(scores + key * width), peak);
+    peak = hn::IfThenElse(peak > earlier + splat(slack), peak, earlier);
     store(peak, step.peaks + query);
 
-    Vec sum = splat(0);
-    for (int64_t key = 0; key < whole; key += Count) sum += weigh<Count>(scores + key * width, width, peak);
-    for (int64_t key = whole; key < step.keys; ++key) sum += weigh<1>(scores + key * width, width, peak);
+    Vec sum = weigh<Count>(scores, whole, width, peak);
+    if (whole < step.keys) sum += weigh<1>(scores + whole * width, step.keys - whole, width, peak);
 
     const Vec decay = exponential(earlier, peak);
     store(hn::MulAdd(load(step.sums + query), decay, sum), step.sums + query);

@@ -279,7 +279,7 @@ struct RunningSoftmax {
   const Mask* masks = nullptr;
   int64_t mask_count = 0;
 
-  /// The largest score and the sum of the weights, over all steps so far.
+  /// The largest score, or one a little below it, and the sum of the weights, over all steps so far.
   float* peaks = nullptr;
   float* sums = nullptr;
   /// The weighted sums of the earlier steps, which are rescaled to the new peaks.
