@@ -99,6 +99,29 @@ TEST(CpuConv, Pointwise) {
   for_all(25, [] { check_conv(same_padded(one_of({1, 5, 16, 40, 450}), draw(1, 140), 1, draw(1, 2)), 9); });
 }
 
+TEST(CpuConv, PointwiseInWholeVectorsWithEveryLastTile) {
+  for_all(40, [] {
+    const ConvShape conv = same_padded(one_of({4, 12}), one_of({16, 24, 40}), 1);
+    GraphBuilder graph;
+    const ValueId y = add_epilogue(graph, channels_last_input(graph, {-1, -1, -1, conv.inputs}), conv);
+    graph.output(graph.add("Transpose", {y}, {{"perm", Shape{0, 2, 3, 1}}}));
+    // Swish and GELU wait for up to 96 pixels.
+    check_fast_kernels(graph.graph(), {{{1, 1, draw(1, 12), conv.inputs}}, {{1, 1, draw(94, 108), conv.inputs}}});
+  });
+}
+
+TEST(CpuChains, SwishAfterEachRowOfADepthwiseLayer) {
+  for (const int64_t channels : {24, 53, 200}) {
+    GraphBuilder graph;
+    const ValueId wide = add_conv(graph, channels_last_input(graph, {-1, -1, -1, 8}), same_padded(8, channels, 1));
+    ConvShape depthwise = same_padded(channels, channels, 3, 1, channels);
+    depthwise.dilations = {1, channels == 53 ? 2 : 1};
+    const ValueId sum = add_conv(graph, wide, depthwise);
+    graph.output(graph.add("Mul", {sum, graph.add("Sigmoid", {sum})}));
+    check_fast_kernels(graph.graph(), {{{1, 19, 43, 8}}});
+  }
+}
+
 TEST(CpuConv, FirstLayer) {
   for_all(25, [] { check_conv(same_padded(draw(1, 5), draw(2, 40), one_of({3, 5, 7}), draw(1, 2)), 24); });
 }

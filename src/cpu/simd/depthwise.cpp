@@ -64,7 +64,7 @@ struct DepthwiseBlock {
   static HWY_INLINE void fetch_later_outputs(const DepthwiseRow& row, int64_t x, int64_t channel) {
     const float* later = row.output + row.ahead + x * row.output_step + channel;
     ANYSIZE_UNROLL
-    for (int output = 0; output < Outputs; ++output) __builtin_prefetch(later + output * row.output_step, 0, 2);
+    for (int output = 0; output < Outputs; ++output) prefetch_to_write(later + output * row.output_step);
   }
 
   /// All channels of `blocks` blocks, from `x` on.
@@ -140,12 +140,29 @@ void convolve_row(const DepthwiseRow& row) {
   convolve_blocks<Taps, Stride, narrow>(row, {joint, row.width}, regular);
 }
 
-void depthwise(const DepthwiseRow& row) {
+void convolve_by_window(const DepthwiseRow& row) {
   switch (row.run_length) {
     case 3: return row.stride == 1 ? convolve_row<3, 1>(row) : convolve_row<3, 2>(row);
     case 5: return row.stride == 1 ? convolve_row<5, 1>(row) : convolve_row<5, 2>(row);
     case 7: return convolve_row<7, 1>(row);
     default: return convolve_row<1, 1>(row);
+  }
+}
+
+void depthwise(const DepthwiseRow& row) {
+  // Swish is a long chain of dependent steps, which a block has too few vectors to overlap. So it follows the whole
+  // row.
+  const Epilogue& epilogue = *row.epilogue;
+  const bool is_swish = epilogue.kind == Epilogue::Kind::swish && !epilogue.is_scaled && !epilogue.adds_residual_last;
+  if (!is_swish || row.channels < 3 * lanes) return convolve_by_window(row);
+  DepthwiseRow plain = row;
+  plain.epilogue = nullptr;
+  convolve_by_window(plain);
+  const int64_t pixels_in_a_run = row.output_step == row.channels ? row.width : 1;
+  for (int64_t x = 0; x < plain.width; x += pixels_in_a_run) {
+    float* run = plain.output + x * plain.output_step;
+    map_together<3>(run, run, pixels_in_a_run * plain.channels,
+                    [](auto& sums) ANYSIZE_INLINE_LAMBDA { swishes(sums, 1); });
   }
 }
 

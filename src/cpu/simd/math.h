@@ -67,6 +67,18 @@ HWY_INLINE void map_groups(const float* from, float* to, int64_t length, const C
   }
 }
 
+/// The same for any length.
+template <int Count, class Compute>
+HWY_INLINE void map_together(const float* from, float* to, int64_t length, const Compute& compute) {
+  const int64_t done = length - length % (Count * lanes);
+  map_groups<Count>(from, to, done, compute);
+  map(from + done, to + done, length - done, [&](Vec one) ANYSIZE_INLINE_LAMBDA {
+    Vec x[] = {one};
+    compute(x);
+    return x[0];
+  });
+}
+
 /// to = constant + x * (a polynomial in x, highest power first)
 template <int Count, int Terms>
 HWY_INLINE void polynomials(const Vec (&x)[Count], const float (&coefficients)[Terms], float constant,
@@ -87,23 +99,34 @@ HWY_INLINE Vec whole_power_of_two(Vec rounded) {
   return hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), rounded)));
 }
 
-/// 2 to the power x, for x from -127 to 128, to within 2e-7 of itself. It is 0 below -126.5.
+/// 2 to the power of a whole number, as `whole_power_of_two` takes it, and of a fraction from -0.5 to 0.5.
+template <int Count>
+HWY_INLINE void powers_of_two(const Vec (&rounded)[Count], const Vec (&fraction)[Count], Vec (&to)[Count]) {
+  // A minimax fit, to within 2e-7 of itself.
+  polynomials(fraction, {0.00132647387F, 0.00967151667F, 0.0555073375F, 0.24022242F, 0.693146978F}, 1, to);
+  ANYSIZE_EACH(i) to[i] *= whole_power_of_two(rounded[i]);
+}
+
+/// 2 to the power x, for x from -127 to 128. It is 0 below -126.5.
 template <int Count>
 HWY_INLINE void powers_of_two(Vec (&x)[Count]) {
   Vec rounded[Count];
   Vec fraction[Count];
   ANYSIZE_EACH(i) rounded[i] = x[i] + splat(rounder);
   ANYSIZE_EACH(i) fraction[i] = x[i] - (rounded[i] - splat(rounder));
-  // A minimax fit from -0.5 to 0.5.
-  polynomials(fraction, {0.00132647387F, 0.00967151667F, 0.0555073375F, 0.24022242F, 0.693146978F}, 1, x);
-  ANYSIZE_EACH(i) x[i] *= whole_power_of_two(rounded[i]);
+  powers_of_two(rounded, fraction, x);
 }
 
-/// exp(x - peak), for no x above the peak.
+/// exp(x - peak), for no x far above the peak. It is 0 from 88 below it on.
 template <int Count>
 HWY_INLINE void exponentials(Vec (&x)[Count], Vec peak) {
-  ANYSIZE_EACH(i) x[i] = larger(splat(-127), (x[i] - peak) * splat(std::numbers::log2e_v<float>));
-  powers_of_two(x);
+  const Vec rate = splat(std::numbers::log2e_v<float>);
+  Vec rounded[Count];
+  Vec fraction[Count];
+  ANYSIZE_EACH(i) x[i] = larger(splat(-88), x[i] - peak);
+  ANYSIZE_EACH(i) rounded[i] = hn::MulAdd(x[i], rate, splat(rounder));
+  ANYSIZE_EACH(i) fraction[i] = hn::MulAdd(x[i], rate, splat(rounder) - rounded[i]);
+  powers_of_two(rounded, fraction, x);
 }
 
 HWY_INLINE Vec exponential(Vec x, Vec peak) {

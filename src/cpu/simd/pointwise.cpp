@@ -5,24 +5,6 @@ HWY_BEFORE_NAMESPACE();
 namespace anysize::cpu::HWY_NAMESPACE {
 namespace {
 
-template <class Compute>
-HWY_INLINE void map(const float* x, float* to, int64_t count, const Compute& compute) {
-  for (int64_t i = 0; i < count; i += lanes) store_some(compute(load_some(x + i, count - i)), to + i, count - i);
-}
-
-/// The same for a function that works in place on an array of vectors.
-template <class Compute>
-HWY_INLINE void map_together(const float* from, float* to, int64_t count, const Compute& compute) {
-  constexpr int Count = 4;
-  const int64_t done = count - count % (Count * lanes);
-  map_groups<Count>(from, to, done, compute);
-  map(from + done, to + done, count - done, [&](Vec one) ANYSIZE_INLINE_LAMBDA {
-    Vec x[] = {one};
-    compute(x);
-    return x[0];
-  });
-}
-
 /// (1 + tanh(u)) / 2 is sigmoid(2u).
 template <int Count>
 HWY_INLINE void tanh_gelus(Vec (&x)[Count]) {
@@ -47,7 +29,7 @@ HWY_INLINE Vec unless_nan(Vec first, Vec result) { return hn::IfThenElse(hn::IsN
   case Function::function:               \
     return map(from, to, count, [&](Vec x) HWY_ATTR { return formula; })
 #define ANYSIZE_TOGETHER(function, call) \
-  case Function::function: return map_together(from, to, count, [&](auto& x) ANYSIZE_INLINE_LAMBDA { call; })
+  case Function::function: return map_together<4>(from, to, count, [&](auto& x) ANYSIZE_INLINE_LAMBDA { call; })
 
 }  // namespace
 

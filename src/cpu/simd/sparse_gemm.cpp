@@ -11,13 +11,6 @@ namespace {
 constexpr int64_t panel_width = widest_tile * lanes;
 constexpr int64_t slice_depth = sparse_slice_depth(lanes);
 
-/// Keeps a part of an address in a register. The compiler would work it out again in the innermost loop.
-template <class T>
-HWY_INLINE T opaque(T value) {
-  asm("" : "+r"(value));
-  return value;
-}
-
 HWY_INLINE uint64_t zeros_in(const float* input, int64_t depth) {
   uint64_t zeros = 0;
   ANYSIZE_UNROLL

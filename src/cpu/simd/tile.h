@@ -23,6 +23,17 @@ class Prefetcher {
   int64_t step_;
 };
 
+/// Of a tile this many vectors wide. Three fit into 16 registers with four rows, and lists of whole tiles are long
+/// enough for those too.
+constexpr int rows_for(int width) { return width > widest_tile ? 4 : tile_rows; }
+
+/// For tiles whose loops take `steps` of the depth in a turn.
+HWY_INLINE Prefetcher prefetcher_for(const GemmBlock& block, int steps, int width) {
+  const int64_t tiles = (block.rows + rows_for(width) - 1) / rows_for(width);
+  if (block.upcoming == nullptr) return {block.weights, 0, tiles};
+  return {block.upcoming, steps * width * lanes, tiles};
+}
+
 /// Rows of a panel are too far apart for the processor to see a stream, and a tile's sums leave time to fetch them.
 template <int Rows, int Width, int Step = 1>
 HWY_INLINE void prefetch_rows(const float* const* rows, int64_t offset) {

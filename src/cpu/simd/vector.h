@@ -69,6 +69,11 @@ HWY_INLINE void for_each_vector(int64_t length, const Body& body) {
   if (start < length) body(start, length - start);
 }
 
+template <class Compute>
+HWY_INLINE void map(const float* x, float* to, int64_t count, const Compute& compute) {
+  for (int64_t i = 0; i < count; i += lanes) store_some(compute(load_some(x + i, count - i)), to + i, count - i);
+}
+
 /// sum += a * b. Short of registers, GCC would write the sum over a factor and move it back. The moves are free only
 /// while the core has no second thread to decode for.
 HWY_INLINE void add_product(Vec& sum, Vec a, Vec b) {
@@ -89,6 +94,24 @@ HWY_INLINE void add_product(Vec& sum, Vec a, const float* b) {
   sum = Vec{raw};
 #else
   add_product(sum, a, load(b));
+#endif
+}
+
+/// Hides where a part of an address came from. The compiler would work it out again in the innermost loop, or far ahead
+/// of its use and keep it on the stack.
+template <class T>
+HWY_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+/// A line that another core has read must be taken from it first, which a prefetch for reading would not do.
+HWY_INLINE void prefetch_to_write(const float* address) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // Highway's targets do not name this instruction. The few processors with AVX2 that lack it pass over it.
+  asm volatile("prefetchw %0" : : "m"(*address));
+#else
+  __builtin_prefetch(address, 1);
 #endif
 }
 
