@@ -150,8 +150,7 @@ void convolve_by_window(const DepthwiseRow& row) {
 }
 
 void depthwise(const DepthwiseRow& row) {
-  // Swish is a long chain of dependent steps, which a block has too few vectors to overlap. So it follows the whole
-  // row.
+  // Swish waits for the whole row. It is a long chain of dependent steps, and a block has too few vectors to hide that.
   const Epilogue& epilogue = *row.epilogue;
   const bool is_swish = epilogue.kind == Epilogue::Kind::swish && !epilogue.is_scaled && !epilogue.adds_residual_last;
   if (!is_swish || row.channels < 3 * lanes) return convolve_by_window(row);

@@ -89,7 +89,10 @@ void multiply_any(const GemmBlock& block) {
     if (block.columns <= (Width - 1) * lanes) return multiply_any<Width - 1>(block);
   }
   // AVX-512's masks cost nothing.
-  block.columns < Width* lanes ? multiply_panel<Width, false>(block) : multiply_panel<Width, (lanes < 16)>(block);
+  if constexpr (lanes < 16) {
+    if (block.columns == Width * lanes) return multiply_panel<Width, true>(block);
+  }
+  multiply_panel<Width, false>(block);
 }
 
 void gemm(const GemmBlock& block) {

@@ -69,6 +69,7 @@ HWY_INLINE void for_each_vector(int64_t length, const Body& body) {
   if (start < length) body(start, length - start);
 }
 
+/// Applies a function of one vector to `count` floats.
 template <class Compute>
 HWY_INLINE void map(const float* x, float* to, int64_t count, const Compute& compute) {
   for (int64_t i = 0; i < count; i += lanes) store_some(compute(load_some(x + i, count - i)), to + i, count - i);
