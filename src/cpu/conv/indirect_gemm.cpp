@@ -1,5 +1,7 @@
 #include "cpu/conv/indirect_gemm.h"
 
+#include <cstring>
+
 namespace anysize::cpu {
 namespace {
 
@@ -10,10 +12,15 @@ int64_t pixels_in_a_block(int64_t channels, int64_t taps, bool skips_zeros) {
   return round_up(std::clamp<int64_t>(level2_bytes() / 8 / channels, fewest, taps > 49 ? fewest : 192), tile_rows);
 }
 
+/// Two at a time, since beside a shallow GEMM even these stores show.
 template <class Pointer>
 void point_along(Pointer* pointers, int64_t count, float* first, int64_t step) {
+  using Pair = std::uintptr_t __attribute__((vector_size(2 * sizeof(void*))));
+  const std::uintptr_t bytes = step * sizeof(float);
+  Pair pair = Pair{0, bytes} + reinterpret_cast<std::uintptr_t>(first);
 #pragma GCC unroll 4
-  for (int64_t i = 0; i < count; ++i) pointers[i] = first + i * step;
+  for (int64_t i = 1; i < count; i += 2, pair += 2 * bytes) std::memcpy(pointers + i - 1, &pair, sizeof(pair));
+  if (count % 2 == 1) pointers[count - 1] = first + (count - 1) * step;
 }
 
 }  // namespace
