@@ -87,16 +87,18 @@ class AttentionKernel final : public Kernel {
   Scratch allocate(const Launch& launch, ScratchAllocator& allocator) const {
     const int64_t width = Panels::widest(machine_.simd);
     const int64_t channels = launch.outputs[0].shape.back();
+    const int64_t count = std::min(Panels(machine_.simd, launch.outputs[0].shape.end()[-2]).count(), panels_at_once);
+    const int64_t copied_keys = count >= fewest_panels_for_a_copy ? keys_at_once : 0;
     std::array<PanelState, panels_at_once> panels = {};
-    for (PanelState& panel : panels) {
+    for (PanelState& panel : std::span(panels).first(count)) {
       panel = {allocator.take<float>(checked_multiply(depth_of(launch), width)),
                allocator.take<float>(checked_multiply(channels, width)), allocator.take<float>(width),
                allocator.take<float>(width)};
     }
     return {panels,
             allocator.take<float>(keys_at_once * width),
-            allocator.take<float>(checked_multiply(keys_at_once, depth_of(launch))),
-            allocator.take<float>(checked_multiply(keys_at_once, channels)),
+            allocator.take<float>(checked_multiply(copied_keys, depth_of(launch))),
+            allocator.take<float>(checked_multiply(copied_keys, channels)),
             allocator.take<const float*>(keys_at_once),
             allocator.take<float*>(keys_at_once)};
   }

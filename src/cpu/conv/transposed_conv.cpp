@@ -41,7 +41,7 @@ class TransposedConv final : public IndirectGemm {
     for (int64_t top = rows.begin; top < rows.end; top += band) {
       for (int64_t phase = 0; phase < ssize(phases_); ++phase) {
         const Lattice lattice = lattice_of(call, phase, {top, std::min(top + band, rows.end)});
-        const int64_t pixels = lattice.y.count * lattice.x.count;
+        const int64_t pixels = lattice.size();
         convolve(call, phases_[phase], lattice, {image * pixels, (image + 1) * pixels}, {0, strips()}, scratch);
       }
     }
