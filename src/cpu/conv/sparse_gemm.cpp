@@ -7,8 +7,8 @@
 namespace anysize::cpu {
 namespace {
 
-/// These rows, from the middle of a block, show whether it is worth looking at the others.
-constexpr int64_t sampled_rows = 4;
+/// One row in this many is looked at, to tell which way is the faster for a block.
+constexpr int64_t rows_per_sample = 16;
 
 /// In channels. With fewer, loading and storing the sums takes as long as adding to them.
 constexpr int64_t shallowest_tap = 32;
@@ -16,9 +16,9 @@ constexpr int64_t shallowest_tap = 32;
 /// In vectors. Fewer would wait for each other. A tile has fewer only where these are a little too many for one.
 constexpr int64_t fewest_sums = 8;
 
-/// The share of zeros at which both ways are as fast, on a core that a second hardware thread shares. With more
-/// registers the dense tile needs fewer loads.
-double break_even(const Kernels& simd) { return simd.panel_width == 2 * simd.lanes ? 0.4 : 0.5; }
+/// The share of zeros from which skipping them pays, with a margin for a core that a second hardware thread shares.
+/// With more registers the dense tile needs fewer loads.
+double break_even(const Kernels& simd) { return simd.panel_width == 2 * simd.lanes ? 0.3 : 0.5; }
 
 bool rectifies(const Activation& activation) {
   const bool is_relu6 = activation.function == Function::clip && activation.alpha == 0;
@@ -63,23 +63,20 @@ SparseGemm::SparseGemm(const Kernels& simd, int64_t rows, int64_t taps, int64_t 
 
 int64_t SparseGemm::fewest_panels(const Kernels& simd) { return fewest_sums * simd.lanes / simd.panel_width; }
 
-bool SparseGemm::has_enough_zeros(const GemmBlock& block, Range rows) const {
-  int64_t nonzeros = 0;
-  for (int64_t tap = 0; tap < block.taps; ++tap) {
-    nonzeros += simd_.find_nonzeros(block.inputs + tap * block.tap_stride + rows.begin, rows.size(), block.depth,
-                                    {masks_[tap * slices_per_tap_] + rows.begin, masks_.stride});
+bool SparseGemm::has_enough_zeros(const GemmBlock& block) const {
+  int64_t zeros = 0;
+  int64_t inputs = 0;
+  for (int64_t row = std::min(block.rows, rows_per_sample) / 2; row < block.rows; row += rows_per_sample) {
+    for (int64_t tap = 0; tap < block.taps; ++tap, inputs += block.depth)
+      zeros += simd_.count_zeros(block.inputs[tap * block.tap_stride + row], block.depth);
   }
-  const int64_t inputs = rows.size() * block.taps * block.depth;
-  return static_cast<double>(inputs - nonzeros) > break_even(simd_) * static_cast<double>(inputs);
+  return static_cast<double>(zeros) > break_even(simd_) * static_cast<double>(inputs);
 }
 
 bool SparseGemm::multiply(const GemmBlock& block) const {
   const int64_t width = simd_.panel_width;
   const Range panels = {0, block.columns / width};
-  const Range sample = {block.rows / 2, std::min(block.rows / 2 + sampled_rows, block.rows)};
-  if (panels.size() < fewest_panels(simd_) || !has_enough_zeros(block, sample) ||
-      !has_enough_zeros(block, {0, block.rows}))
-    return false;
+  if (panels.size() < fewest_panels(simd_) || !has_enough_zeros(block)) return false;
 
   const int64_t panel_stride = block.taps * block.depth * width;
   const int64_t slice_depth = sparse_slice_depth(simd_.lanes);
@@ -87,7 +84,8 @@ bool SparseGemm::multiply(const GemmBlock& block) const {
   const int64_t tiles = ceil_div(block.columns, widest_sparse_tile * simd_.lanes);
   for (int64_t tile = 0; tile < tiles; ++tile) {
     const Range own = panels.part(tile, tiles);
-    SparseSlice slice = {.rows = block.rows,
+    SparseSlice slice = {.writes_masks = tile == 0,
+                         .rows = block.rows,
                          .weights = block.weights + own.begin * panel_stride,
                          .panel_stride = panel_stride,
                          .panels = own.size(),
@@ -101,11 +99,11 @@ bool SparseGemm::multiply(const GemmBlock& block) const {
       const bool is_last = index + 1 == slices;
       slice.inputs = block.inputs + index / slices_per_tap_ * block.tap_stride;
       slice.input_offset = index % slices_per_tap_ * slice_depth;
+      slice.depth = std::min(slice_depth, block.depth - slice.input_offset);
       slice.masks = masks_[index];
       slice.is_first = index == 0;
       slice.outputs = is_last ? block.outputs : nullptr;
-      slice.upcoming =
-          is_last ? next_tile - slice.weights : std::min(slice_depth, block.depth - slice.input_offset) * width;
+      slice.upcoming = is_last ? next_tile - slice.weights : slice.depth * width;
       simd_.sparse_gemm(slice);
     }
   }

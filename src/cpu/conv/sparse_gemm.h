@@ -26,8 +26,7 @@ class SparseGemm {
   bool multiply(const GemmBlock& block) const;
 
  private:
-  /// Writes the masks of these rows.
-  bool has_enough_zeros(const GemmBlock& block, Range rows) const;
+  bool has_enough_zeros(const GemmBlock& block) const;
 
   const Kernels& simd_;
   int64_t slices_per_tap_;

@@ -82,8 +82,11 @@ constexpr int64_t sparse_slice_depth(int64_t lanes) { return lanes < 16 ? 64 : 3
 struct SparseSlice {
   const float* const* inputs = nullptr;
   int64_t input_offset = 0;
-  /// For each row, a bit for each input that is not zero.
-  const std::uint64_t* masks = nullptr;
+  /// In whole vectors.
+  int64_t depth = 0;
+  /// For each row, a bit for each input that is not zero. The first panels write them, and the others read them.
+  std::uint64_t* masks = nullptr;
+  bool writes_masks = false;
   int64_t rows = 0;
 
   const float* weights = nullptr;
@@ -295,9 +298,8 @@ struct Kernels {
   void (*gemm)(const GemmBlock& block) = nullptr;
   /// Multiplies each row of a packed panel by its own number.
   void (*scale_panel)(const float* weights, const float* scales, float* to, int64_t depth, int64_t width) = nullptr;
-  /// Writes `masks[slice][row]` for a depth of whole vectors, and counts their bits.
-  int64_t (*find_nonzeros)(const float* const* inputs, int64_t rows, int64_t depth,
-                           Lines<std::uint64_t> masks) = nullptr;
+  /// Among whole vectors.
+  int64_t (*count_zeros)(const float* input, int64_t length) = nullptr;
   void (*sparse_gemm)(const SparseSlice& slice) = nullptr;
   void (*strassen_input)(const StrassenInput& tile) = nullptr;
   void (*strassen)(const StrassenBlock& block) = nullptr;

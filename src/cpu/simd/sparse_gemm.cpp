@@ -1,5 +1,7 @@
 // A GEMM that visits only the inputs that are not zero. Each row has zeros of its own, so the register tile is one row
 // of many vectors, and each multiplication reads its weights from the first-level cache.
+#include <bit>
+
 #include "base/arithmetic.h"
 #include "cpu/simd/epilogue.h"
 #include "cpu/simd/tile.h"
@@ -11,7 +13,16 @@ namespace {
 constexpr int64_t panel_width = widest_tile * lanes;
 constexpr int64_t slice_depth = sparse_slice_depth(lanes);
 
-HWY_INLINE uint64_t zeros_in(const float* input, int64_t depth) {
+/// In rows. Their inputs may have to come from another core.
+constexpr int64_t fetching_distance = 3;
+
+int64_t count_zeros(const float* input, int64_t length) {
+  size_t count = 0;
+  for (int64_t i = 0; i < length; i += lanes) count += hn::CountTrue(floats, load(input + i) == splat(0));
+  return static_cast<int64_t>(count);
+}
+
+HWY_INLINE uint64_t nonzeros_in(const float* input, int64_t depth) {
   uint64_t zeros = 0;
   ANYSIZE_UNROLL
   for (int k = 0; k < slice_depth; k += lanes) {
@@ -20,23 +31,13 @@ HWY_INLINE uint64_t zeros_in(const float* input, int64_t depth) {
     hn::StoreMaskBits(floats, load(input + k) == splat(0), bytes);
     zeros |= (bytes[0] | uint64_t{bytes[1]} << 8) << k;
   }
-  return zeros;
+  return zeros ^ ~uint64_t{0} >> (64 - depth);
 }
 
-int64_t find_nonzeros(const float* const* inputs, int64_t rows, int64_t depth, Lines<uint64_t> masks) {
-  int64_t count = 0;
-  for (int64_t row = 0; row < rows; ++row) {
-    const float* input = inputs[row];
-    const auto note = [&](int64_t first, int64_t length) ANYSIZE_INLINE_LAMBDA {
-      const uint64_t mask = zeros_in(input + first, length) ^ ~uint64_t{0} >> (64 - length);
-      masks[first / slice_depth][row] = mask;
-      count += __builtin_popcountll(mask);
-    };
-    int64_t first = 0;
-    for (; first + slice_depth <= depth; first += slice_depth) note(first, slice_depth);
-    if (first < depth) note(first, depth - first);
-  }
-  return count;
+/// The weights take both of Zen 3's ports that load vectors. A third loads only integers.
+HWY_INLINE Vec splat_input(const float* input) {
+  if constexpr (lanes != 8) return splat(*input);
+  return hn::BitCast(floats, hn::Set(hn::RebindToSigned<Floats>(), opaque(std::bit_cast<int32_t>(*input))));
 }
 
 template <int Panels, bool IsLast>
@@ -51,13 +52,23 @@ HWY_NOINLINE void multiply_slice(const SparseSlice& given) {
   constexpr int64_t slice_floats = slice_depth * panel_width;
   const int64_t fetched_by_a_row = round_up(ceil_div(slice_floats, slice.rows), 16);
 
+  const auto write_mask = [&](int64_t row) ANYSIZE_INLINE_LAMBDA {
+    const float* input = slice.inputs[row] + slice.input_offset;
+    slice.masks[row] = slice.depth == slice_depth ? nonzeros_in(input, slice_depth) : nonzeros_in(input, slice.depth);
+  };
+  if (slice.writes_masks) write_mask(0);
   for (int64_t row = 0, fetched = 0; row < slice.rows; ++row) {
     for (const int64_t end = std::min(fetched + fetched_by_a_row, slice_floats); fetched < end; fetched += 16) {
       ANYSIZE_UNROLL
       for (const char* panel : panels) __builtin_prefetch(panel + (slice.upcoming + fetched) * sizeof(float), 0, 2);
     }
     const int64_t next = std::min(row + 1, slice.rows - 1);
-    prefetch_rows<1, slice_depth / lanes>(slice.inputs + next, slice.input_offset);
+    if (slice.writes_masks) write_mask(next);
+    // After the last rows come the first of the next slice.
+    const int64_t later = row + std::min(fetching_distance, slice.rows);
+    const bool wraps = later >= slice.rows;
+    prefetch_rows<1, slice_depth / lanes>(slice.inputs + (wraps ? later - slice.rows : later),
+                                          slice.input_offset + (wraps ? slice_depth : 0));
     if constexpr (IsLast) {
       prefetch_rows<1, width>(slice.outputs + next, slice.output_offset);
       if (slice.residuals != nullptr) prefetch_rows<1, width>(slice.residuals + next, slice.output_offset);
@@ -69,9 +80,12 @@ HWY_NOINLINE void multiply_slice(const SparseSlice& given) {
     ANYSIZE_UNROLL
     for (int v = 0; v < width; ++v) sums[v] = load(start + v * lanes);
     const float* input = opaque(slice.inputs[row] + slice.input_offset);
-    for (uint64_t mask = slice.masks[row]; mask != 0; mask &= mask - 1) {
-      const int64_t k = __builtin_ctzll(mask);
-      const Vec value = splat(input[k]);
+    uint64_t mask = slice.masks[row];
+    for (int64_t upcoming = std::countr_zero(mask); mask != 0;) {
+      const int64_t k = upcoming;
+      mask &= mask - 1;
+      upcoming = opaque(std::countr_zero(mask));
+      const Vec value = splat_input(input + k);
       const int64_t bytes = opaque(k * panel_width * int64_t{sizeof(float)});
       ANYSIZE_UNROLL
       for (int v = 0; v < width; ++v)
@@ -103,7 +117,7 @@ void sparse_gemm(const SparseSlice& slice) {
 }  // namespace
 
 void add_sparse_gemm(Kernels& table) {
-  table.find_nonzeros = find_nonzeros;
+  table.count_zeros = count_zeros;
   table.sparse_gemm = sparse_gemm<>;
 }
 
