@@ -175,6 +175,17 @@ TEST(CpuConv, Strassen) {
   });
 }
 
+TEST(CpuConv, StrassenWithEveryEpilogueAndLastTile) {
+  for_all(30, [] {
+    const ConvShape conv = same_padded(one_of({96, 96, 416}), 384, 1);
+    GraphBuilder graph;
+    const ValueId y = add_epilogue(graph, channels_last_input(graph, {-1, -1, -1, conv.inputs}), conv);
+    graph.output(graph.add("Transpose", {y}, {{"perm", Shape{0, 2, 3, 1}}}));
+    if (!check_fast_kernels(graph.graph(), {{{1, 1, draw(1, 26), conv.inputs}}}).contains("strassen"))
+      falsified("it ran directly");
+  });
+}
+
 TEST(CpuChains, StrassenKeepsItsPairsInBandsAndStrips) {
   GraphBuilder graph;
   const ValueId x = add_conv(graph, channels_last_input(graph, {-1, -1, -1, 2}), same_padded(2, 128, 1));
@@ -182,6 +193,22 @@ TEST(CpuChains, StrassenKeepsItsPairsInBandsAndStrips) {
   graph.output(graph.add("MaxPool", {wide}, {{"kernel_shape", Shape{3, 3}}}));
   EXPECT_TRUE(check_fast_kernels(graph.graph(), {{{1, 37, 21, 2}}, {{1, 5, 211, 2}}})
                   .contains("pointwise > strassen > max-pool"));
+}
+
+TEST(CpuChains, SlabsShareStrassensOperands) {
+  for_all(10, [] {
+    GraphBuilder graph;
+    const ConvShape widening = same_padded(96, one_of({384, 400}), 1, one_of({1, 1, 2}));
+    const ValueId wide = add_conv(graph, channels_last_input(graph, {-1, -1, -1, 96}), widening);
+    ConvShape depthwise = same_padded(widening.outputs, widening.outputs, one_of({3, 5}), draw(1, 2), widening.outputs);
+    depthwise.dilations = Shape(2, draw(1, 2));
+    graph.output(add_conv(graph, add_activation(graph, wide), depthwise));
+    // Bands end within tiles, and the narrowest pictures have less than a tile in two rows.
+    const int64_t width = draw(3, 17);
+    const auto kernels = check_fast_kernels(graph.graph(), {{{draw(1, 2), 300 / width + draw(0, 1), width, 96}}});
+    // 400 columns end in a narrow strip, or with AVX-512 have no halves.
+    if (widening.outputs == 384 && !kernels.contains("strassen > depthwise")) falsified("they are no chain");
+  });
 }
 
 TEST(CpuConv, SkipsZerosAfterARelu) {

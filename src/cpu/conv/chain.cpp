@@ -61,6 +61,7 @@ class Chain final : public Kernel {
     ScratchAllocator allocator;
     allocate_row_sums(calls, allocator);
     allocate_scaled_weights(calls, allocator);
+    allocate_prepared_input(calls, banding, allocator);
     if (banding.band != 0) {
       allocator.take<std::byte>(checked_multiply(bytes_for_a_thread(calls, banding), machine_.threads()));
     } else {
@@ -77,6 +78,8 @@ class Chain final : public Kernel {
     const Target row_sums = allocate_row_sums(calls, allocator);
     if (has_scales_)
       links_[0].layer->scale_weights(Image::of(launch.inputs[1]), allocate_scaled_weights(calls, allocator));
+    allocate_prepared_input(calls, banding, allocator);
+    if (banding.prepared_floats != 0) links_[0].layer->prepare_input(calls[0], launch.scratch + allocator.used());
     const bool sums_in_bands = banding.band != 0 && banding.strips == 1;
     if (banding.band != 0) {
       run_in_bands(calls, banding, sums_in_bands ? row_sums : Target(), launch.scratch + allocator.used());
@@ -123,6 +126,8 @@ class Chain final : public Kernel {
     int64_t band = 0;
     int64_t strips = 1;
     int64_t slabs = 1;
+    /// For one image's input, where the first link prepares it for all slabs.
+    int64_t prepared_floats = 0;
     PerLink<int64_t> rings = {};
 
     /// Of one image. Each goes through the chain by itself.
@@ -153,6 +158,12 @@ class Chain final : public Kernel {
     const Target weights = {allocator.take<float>(checked_multiply(calls[0].input.batch, floats)), floats};
     calls[0].scaled_weights = {weights.data, floats};
     return weights;
+  }
+
+  static void allocate_prepared_input(PerLink<LayerCall>& calls, const Banding& banding, ScratchAllocator& allocator) {
+    const int64_t floats = round_up(banding.prepared_floats, 16);
+    if (floats != 0)
+      calls[0].prepared_input = {allocator.take<float>(checked_multiply(calls[0].input.batch, floats)), floats};
   }
 
   /// They come first in the scratch.
@@ -249,13 +260,14 @@ class Chain final : public Kernel {
     const int64_t band = band_for(calls, strips);
     if (lines * strips / machine_.threads() < std::max(band, shortest_stretch)) return {};
 
+    Banding banding{band, strips, slabs, slabs > 1 && strips == 1 ? links_[0].layer->prepared_floats(calls[0]) : 0};
     // A ring holds all that one band reads of it. Rounding makes that depend on where the band starts.
-    Banding banding{band, strips, slabs};
     for (int64_t start = 0; start < period; start += links_[last()].traits.rows.multiple) {
       Range rows = {start, start + band};
       for (int64_t i = last(); i > 0; --i) {
         rows = rows_read(calls[i], i, rows);
-        banding.rings[i - 1] = std::max(banding.rings[i - 1], std::min(rows.size(), calls[i].input.height));
+        const int64_t ahead = i == 1 && banding.prepared_floats != 0 ? links_[0].traits.rows.multiple : 0;
+        banding.rings[i - 1] = std::max(banding.rings[i - 1], std::min(rows.size() + ahead, calls[i].input.height));
       }
     }
     return banding;
@@ -359,7 +371,7 @@ class Chain final : public Kernel {
     });
   }
 
-  void run_band(const PerLink<LayerCall>& calls, int64_t image, Range band, PerLink<int64_t>& done,
+  void run_band(PerLink<LayerCall>& calls, int64_t image, Range band, PerLink<int64_t>& done,
                 std::byte* scratch) const {
     PerLink<Range> todo = {};
     todo[last()] = band;
@@ -369,6 +381,7 @@ class Chain final : public Kernel {
     }
     for (int64_t i = 0; i <= last(); ++i) {
       if (todo[i].size() <= 0 || calls[i].output.width == 0) continue;
+      calls[i].resumes = done[i] == todo[i].begin;
       links_[i].layer->run_rows(calls[i], image, todo[i], scratch);
       done[i] = todo[i].end;
     }

@@ -71,12 +71,6 @@ std::string key_of(const Tensor& weights, const ConvSpec& spec, std::string_view
                      after.adds_residual_last);
 }
 
-bool feeds_depthwise(const Node& node, const Lowering& lowering) {
-  const int reader = lowering.uses().sole_consumer(node.outputs[0]);
-  const Conv* next = reader >= 0 ? op_as<Conv>(lowering.module().graph.nodes[reader]) : nullptr;
-  return next != nullptr && lowering.fact(node.outputs[0]).shape[1] == next->group;
-}
-
 bool is_first_layer(const ConvSpec& spec, const PlacedWindow& window) {
   return spec.groups == 1 && spec.input_channels <= few_channels && spec.window.x.kernel > 1 &&
          spec.window.x.dilation == 1 && window.pads[1].interval().min >= 0 && window.pads[3].interval().min >= 0;
@@ -146,7 +140,7 @@ std::shared_ptr<const Layer> choose_layer(const Tensor& weights, const ConvSpec&
   const int64_t tile = machine.winograd ? best_tile(spec, side(output[2]), side(output[3]), machine.simd.lanes) : 0;
   if (tile != 0) return shared(tile == 4 ? "f4" : "f2", [&] { return make_winograd_conv(machine, spec, tile); });
   if (may_skip_zeros(spec, machine.simd)) return shared("sparse", [&] { return make_sparse_conv(machine, spec); });
-  if (machine.winograd && !spec.feeds_depthwise && strassen_pays(spec, side(output[2]) * side(output[3]), machine.simd))
+  if (machine.winograd && strassen_pays(spec, side(output[2]) * side(output[3]), machine.simd))
     return shared("strassen", [&] { return make_strassen_conv(machine, spec); });
   return shared("direct", [&] { return make_direct_conv(machine, spec); });
 }
@@ -161,7 +155,6 @@ bool VectorPrimitives::emit_convolution(const Node& node, const PictureConvoluti
 
   const PlacedWindow window = place_window(convolution.axes);
   ConvSpec spec = spec_of(convolution, convolution.weights, convolution.bias);
-  spec.feeds_depthwise = feeds_depthwise(node, lowering);
   spec.follows_relu = comes_from_relu(node.inputs[0], lowering);
   const bool interleaves = !convolution.transposed && is_first_layer(spec, window);
   LayerStep step;

@@ -72,6 +72,10 @@ struct LayerCall {
   int64_t first_column = 0;
   /// Where it has data, what `scale_weights` made for each image, to be used instead of the layer's own weights.
   Source scaled_weights;
+  /// Where it has data, a line for each image, which `prepare_input` fills and `run_rows` reads instead of the input.
+  Target prepared_input;
+  /// Whether `run_rows` starts where it last stopped, in the same ring.
+  bool resumes = false;
 };
 
 /// The shape of a two-dimensional window, without its pads, which may change with the size.
@@ -137,6 +141,12 @@ class Layer {
 
   /// Writes a copy of the weights for each image, which multiplies each channel of the input by its number in `scales`.
   virtual void scale_weights(const Image& /*scales*/, Target /*to*/) const {}
+
+  /// For one image, if the layer can do some work on its whole input once, which each slab would otherwise repeat.
+  virtual int64_t prepared_floats(const LayerCall& /*call*/) const { return 0; }
+  /// On all threads, with `scratch_bytes`. `run_rows` may then start on the next `rows.multiple` rows, and skips that
+  /// work when it resumes.
+  virtual void prepare_input(const LayerCall& /*call*/, std::byte* /*scratch*/) const {}
 
   /// For one thread's `run_rows`.
   virtual int64_t row_scratch_bytes(const LayerCall& /*call*/) const { return 0; }

@@ -22,8 +22,6 @@ struct ConvSpec {
   /// May be absent.
   Tensor bias;
   Epilogue epilogue;
-  /// It then does best in slabs of channels, together with that layer.
-  bool feeds_depthwise = false;
   /// Many of its inputs are then zero.
   bool follows_relu = false;
 };

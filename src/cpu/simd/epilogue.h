@@ -23,6 +23,85 @@ HWY_NOINLINE void gelu_tile(float* tile) {
   map_groups<group_of(Vectors, 6)>(tile, tile, Vectors * lanes, [](auto& x) ANYSIZE_INLINE_LAMBDA { gelus(x); });
 }
 
+/// On Zen 3 a dozen stores in a row stop the multipliers for 25 cycles, and for as little as half that with other
+/// vector instructions between them. This one changes nothing.
+HWY_INLINE Vec spaced(Vec value) {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("vorps %0, %0, %0" : "+x"(value.raw));
+#endif
+  return value;
+}
+
+/// Calls `store_one(i, activation(sums[i]))`, with the activation spread among the stores. It leaves out any but these
+/// two.
+template <Epilogue::Kind Activation, int Count, class StoreOne>
+HWY_INLINE void store_activated(const Epilogue* epilogue, Vec (&sums)[Count], const StoreOne& store_one) {
+  const auto in_pairs = [&](const auto& activate) ANYSIZE_INLINE_LAMBDA {
+    static_assert(Count % 2 == 0);
+    ANYSIZE_UNROLL
+    for (int i = 0; i < Count; i += 2) {
+      const Vec first = activate(sums[i]);
+      const Vec second = activate(sums[i + 1]);
+      store_one(i, first);
+      store_one(i + 1, second);
+    }
+  };
+  if constexpr (Activation == Epilogue::Kind::clamp) {
+    const Vec low = splat(epilogue->alpha);
+    const Vec high = splat(epilogue->beta);
+    in_pairs([&](Vec x) ANYSIZE_INLINE_LAMBDA { return clamp(x, low, high); });
+  } else if constexpr (Activation == Epilogue::Kind::hard_swish) {
+    // Beside twelve sums there are registers for a gate and three of the four constants.
+    const HardGate* line = opaque(&hard_gate);
+    const Vec slope = splat(line->slope);
+    const Vec low = splat(line->low);
+    const Vec high = splat(line->high);
+    in_pairs([&](Vec x) ANYSIZE_INLINE_LAMBDA {
+      line = opaque(line);
+      Vec gate = splat(line->shift);
+      add_product(gate, x, slope);
+      return settled(x * clamp(gate, low, high));
+    });
+  } else {
+    ANYSIZE_UNROLL
+    for (int i = 0; i < Count; ++i) store_one(i, spaced(sums[i]));
+  }
+}
+
+/// The same, with a branch for a whole tile.
+template <int Count, class StoreOne>
+HWY_INLINE void store_activated(Epilogue::Kind kind, const Epilogue* epilogue, Vec (&sums)[Count],
+                                const StoreOne& store_one) {
+  switch (kind) {
+    case Epilogue::Kind::clamp: return store_activated<Epilogue::Kind::clamp>(epilogue, sums, store_one);
+    case Epilogue::Kind::hard_swish: return store_activated<Epilogue::Kind::hard_swish>(epilogue, sums, store_one);
+    default: return store_activated<Epilogue::Kind::identity>(epilogue, sums, store_one);
+  }
+}
+
+/// Whether that does all of an epilogue, once any residual has been added.
+inline bool fits_among_stores(const Epilogue& epilogue) {
+  const bool is_cheap = epilogue.kind == Epilogue::Kind::clamp || epilogue.kind == Epilogue::Kind::hard_swish;
+  return !epilogue.is_scaled &&
+         (epilogue.kind == Epilogue::Kind::identity || (is_cheap && !epilogue.adds_residual_last));
+}
+
+/// Swish or GELU, from dense rows of `Width` vectors to the outputs. It rounds `rows` up to a multiple of `Rows`.
+template <Epilogue::Kind Activation, int Rows, int Width>
+HWY_NOINLINE void activate_rows(const float* waiting, int64_t rows, float* const* outputs, int64_t offset) {
+  constexpr bool is_swish = Activation == Epilogue::Kind::swish;
+  constexpr int Count = group_of(Rows * Width, is_swish ? 3 : 6);
+  for (int64_t row = 0; row < rows; row += Rows, waiting += Rows * Width * lanes) {
+    ANYSIZE_UNROLL
+    for (int first = 0; first < Rows * Width; first += Count) {
+      Vec x[Count];
+      ANYSIZE_EACH(i) x[i] = load(waiting + (first + i) * lanes);
+      is_swish ? swishes(x, 1) : gelus(x);
+      ANYSIZE_EACH(i) store(x[i], outputs[row + (first + i) / Width] + offset + (first + i) % Width * lanes);
+    }
+  }
+}
+
 /// Branches once for a whole tile, whose rows are `Width` vectors, of the channels that `bias` starts at.
 /// `add_residual` adds that to `values`, if there is one.
 template <int Width, int Count, class AddResidual>

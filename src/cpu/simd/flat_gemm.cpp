@@ -1,11 +1,9 @@
 // The register tile for the commonest blocks on AVX2, whose tiles are so small that the way from one to the next shows.
-//
-// On Zen 3 a dozen stores in a row stop the multipliers for 25 cycles, and for as little as half that with other vector
-// instructions between them. So every choice is made once for a block, a tile's activation is spread among its stores,
-// and nothing else is stored: fields are read from the block where they are needed, since copies would be spilled.
+// So every choice is made once for a block, a tile's activation is spread among its stores, and nothing else is stored:
+// fields are read from the block where they are needed, since copies would be spilled.
 #include "cpu/simd/flat_gemm.h"
 
-#include "cpu/simd/math.h"
+#include "cpu/simd/epilogue.h"
 #include "cpu/simd/tile.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -15,9 +13,6 @@ namespace anysize::cpu::HWY_NAMESPACE {
 namespace {
 
 using Kind = Epilogue::Kind;
-
-/// Steps of the sum in one turn of its loop.
-constexpr int flat_turn = 4;
 
 /// Most networks begin with a layer whose taps are three pixels of three colours each.
 constexpr int stem_depth = 9;
@@ -59,50 +54,9 @@ HWY_INLINE void add_flat_products(Vec (&sums)[Rows * Form.width], const GemmBloc
     const int64_t end = k + block.depth;
     do {
       prefetcher.advance();
-      add_steps(k, flat_turn);
-      k = opaque(k + flat_turn);
+      add_steps(k, steps_in_a_turn);
+      k = opaque(k + steps_in_a_turn);
     } while (k != end);
-  }
-}
-
-/// Calls `store_one(i, activation(sums[i]))`, unless the activation is deferred.
-template <Kind Activation, int Count, class StoreOne>
-HWY_INLINE void store_activated(const Epilogue* epilogue, Vec (&sums)[Count], const StoreOne& store_one) {
-  const auto in_pairs = [&](const auto& activate) ANYSIZE_INLINE_LAMBDA {
-    static_assert(Count % 2 == 0);
-    ANYSIZE_UNROLL
-    for (int i = 0; i < Count; i += 2) {
-      const Vec first = activate(sums[i]);
-      const Vec second = activate(sums[i + 1]);
-      store_one(i, first);
-      store_one(i + 1, second);
-    }
-  };
-  if constexpr (Activation == Kind::clamp) {
-    const Vec low = splat(epilogue->alpha);
-    const Vec high = splat(epilogue->beta);
-    in_pairs([&](Vec x) ANYSIZE_INLINE_LAMBDA { return clamp(x, low, high); });
-  } else if constexpr (Activation == Kind::hard_swish) {
-    // Beside twelve sums there are registers for a gate and three of the four constants.
-    static constexpr struct { float slope = 1.0F / 6, shift = 0.5F, low = 0, high = 1; } constants;
-    const auto* line = opaque(&constants);
-    const Vec slope = splat(line->slope);
-    const Vec low = splat(line->low);
-    const Vec high = splat(line->high);
-    in_pairs([&](Vec x) ANYSIZE_INLINE_LAMBDA {
-      line = opaque(line);
-      Vec gate = splat(line->shift);
-      add_product(gate, x, slope);
-      return x * clamp(gate, low, high);
-    });
-  } else {
-    ANYSIZE_UNROLL
-    for (int i = 0; i < Count; ++i) {
-      // It changes nothing, but keeps the stores apart.
-      auto raw = sums[i].raw;
-      asm volatile("vorps %0, %0, %0" : "+x"(raw));
-      store_one(i, Vec{raw});
-    }
   }
 }
 
@@ -138,43 +92,29 @@ HWY_INLINE void multiply_flat_tile(const GemmBlock*& block, int64_t first_row, P
   });
 }
 
-/// Half a tile at a time, since the last may have no more.
-template <FlatForm Form>
-HWY_NOINLINE void finish_deferred(const float* waiting, int64_t rows, float* const* outputs, int64_t offset) {
-  constexpr int half_tile = Form.rows() / 2 * Form.width;
-  constexpr int Count = Form.kind == Kind::swish ? half_tile / 2 : half_tile;
-  for (int64_t row = 0; row < rows; row += Form.rows() / 2, waiting += half_tile * lanes) {
-    ANYSIZE_UNROLL
-    for (int first = 0; first < half_tile; first += Count) {
-      Vec x[Count];
-      ANYSIZE_EACH(i) x[i] = load(waiting + (first + i) * lanes);
-      Form.kind == Kind::swish ? swishes(x, 1) : gelus(x);
-      ANYSIZE_EACH(i) store(x[i], outputs[row + (first + i) / Form.width] + offset + (first + i) % Form.width * lanes);
-    }
-  }
-}
-
 template <FlatForm Form>
 HWY_NOINLINE void multiply_flat_panel(const GemmBlock& given) {
   constexpr int rows = Form.rows();
   const GemmBlock* block = &given;
-  Prefetcher prefetcher = prefetcher_for(given, flat_turn, Form.width);
+  Prefetcher prefetcher = prefetcher_for(given, Form.width);
+  const auto multiply_rows = [&](int64_t first, const int64_t& end, const auto& waiting_of) ANYSIZE_INLINE_LAMBDA {
+    int64_t row = first;
+    for (; row + rows / 2 < end; row = opaque(row + rows))
+      multiply_flat_tile<rows, Form>(block, row, prefetcher, waiting_of(row));
+    if (row < end) multiply_flat_tile<rows / 2, Form>(block, row, prefetcher, waiting_of(row));
+  };
   if constexpr (Form.is_deferred()) {
     constexpr int64_t most_waiting = 96;
     HWY_ALIGN float waiting[most_waiting][Form.width * lanes];
     for (int64_t first = 0; first < block->rows; first += most_waiting) {
       const int64_t end = std::min(first + most_waiting, block->rows);
-      int64_t row = first;
-      for (; row + rows / 2 < end; row = opaque(row + rows))
-        multiply_flat_tile<rows, Form>(block, row, prefetcher, opaque(waiting[row - first]));
-      if (row < end) multiply_flat_tile<rows / 2, Form>(block, row, prefetcher, waiting[row - first]);
-      finish_deferred<Form>(waiting[0], end - first, block->outputs + first, block->output_offset);
+      multiply_rows(first, end, [&](int64_t row) HWY_ATTR { return opaque(waiting[row - first]); });
+      // The last tile may be half a one.
+      activate_rows<Form.kind, rows / 2, Form.width>(waiting[0], end - first, block->outputs + first,
+                                                     block->output_offset);
     }
   } else {
-    int64_t row = 0;
-    for (; row + rows / 2 < block->rows; row = opaque(row + rows))
-      multiply_flat_tile<rows, Form>(block, row, prefetcher, nullptr);
-    if (row < block->rows) multiply_flat_tile<rows / 2, Form>(block, row, prefetcher, nullptr);
+    multiply_rows(0, given.rows, [](int64_t /*row*/) { return nullptr; });
   }
 }
 
@@ -205,7 +145,7 @@ GemmFunction* flat_gemm_for(const GemmBlock& block) {
     return nullptr;
   const Kind kind = epilogue != nullptr ? epilogue->kind : Kind::identity;
   const bool has_residual = block.residuals != nullptr;
-  const bool is_flat = block.taps == 1 && block.depth > 0 && block.depth % flat_turn == 0;
+  const bool is_flat = block.taps == 1 && block.depth > 0 && block.depth % steps_in_a_turn == 0;
   const bool is_stem = block.taps > 0 && block.depth == stem_depth && block.input_offset == 0;
   if (is_flat && block.columns == 2 * lanes) return flat_gemm_with<2>(kind, has_residual);
   if (is_flat && block.columns == 3 * lanes) return flat_gemm_with<3>(kind, has_residual);

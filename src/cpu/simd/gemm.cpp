@@ -7,9 +7,6 @@ HWY_BEFORE_NAMESPACE();
 namespace anysize::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Steps of the sum in one turn of its loop. A small tile feels the loop, above all beside another hardware thread.
-constexpr int unrolling = widest_tile == 2 ? 4 : 1;
-
 /// With `IsWhole`, the columns fill their vectors.
 template <int Rows, int Width, bool IsWhole>
 HWY_INLINE void multiply_tile(const GemmBlock& block, int64_t first_row, Prefetcher& prefetcher) {
@@ -49,10 +46,10 @@ HWY_INLINE void multiply_tile(const GemmBlock& block, int64_t first_row, Prefetc
       weights += Width * lanes;
     };
     int64_t k = block.input_offset;
-    for (; k + unrolling <= end; k += unrolling) {
+    for (; k + steps_in_a_turn <= end; k += steps_in_a_turn) {
       prefetcher.advance();
       ANYSIZE_UNROLL
-      for (int i = 0; i < unrolling; ++i) step(k + i);
+      for (int i = 0; i < steps_in_a_turn; ++i) step(k + i);
     }
     for (; k < end; ++k) step(k);
   }
@@ -77,7 +74,7 @@ HWY_NOINLINE void multiply_panel(const GemmBlock& given) {
   // Stores cannot change a copy, so its fields are not read again after each.
   const GemmBlock block = given;
   constexpr int rows = rows_for(Width);
-  Prefetcher prefetcher = prefetcher_for(block, unrolling, Width);
+  Prefetcher prefetcher = prefetcher_for(block, Width);
   int64_t row = 0;
   for (; row + rows / 2 < block.rows; row += rows) multiply_tile<rows, Width, IsWhole>(block, row, prefetcher);
   if (row < block.rows) multiply_tile<rows / 2, Width, IsWhole>(block, row, prefetcher);

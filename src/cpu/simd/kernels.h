@@ -111,8 +111,9 @@ inline constexpr int64_t strassen_products = 7;
 
 /// The way of a tile of pairs of pixels into the left operands of Strassen's products.
 struct StrassenInput {
-  /// [tap][pair][2]
+  /// [tap][pair][2], with `tap_stride` pointers from one tap to the next.
   const float* const* pixels = nullptr;
+  int64_t tap_stride = 0;
   int64_t taps = 1;
   /// For one tap, in whole pairs of vectors. There are as many zeros.
   int64_t channels = 0;
@@ -123,34 +124,34 @@ struct StrassenInput {
   float* pixel_scales = nullptr;
   /// [operand][vector of the depth][pair][lane]
   float* operands = nullptr;
-  int64_t operand_stride = 0;
 };
 
 /// output = epilogue(start + pixel's scale * column's scale * input * weights), for two panels of whole vectors.
 struct StrassenBlock {
   /// Of whole tiles, one after another.
   const float* operands = nullptr;
-  int64_t operand_stride = 0;
   const float* pixel_scales = nullptr;
   int64_t pairs = 0;
   /// Of an operand, which has half of the channels.
   int64_t depth = 0;
-  /// [B11, B21, T2, B22][depth][panel's width], as strassen.cpp names them.
+  /// [B11, T2, B22, B21][depth][panel's width], as strassen.h names them.
   const float* weights = nullptr;
   const float* upcoming = nullptr;
 
-  /// [pair][2]. These four are read from `first_column` on.
+  /// [pair][2], both from `output_offset` on.
   float* const* outputs = nullptr;
   const float* const* residuals = nullptr;
+  int64_t output_offset = 0;
+  int64_t columns = 0;
   const float* column_scales = nullptr;
   const float* bias = nullptr;
   /// Whether the sums start from the output instead.
   bool accumulate = false;
-  int64_t first_column = 0;
-  int64_t columns = 0;
   const Epilogue* epilogue = nullptr;
-  /// A panel's width, for each step of the depth and each pixel.
-  float* scratch = nullptr;
+  /// As in a `GemmBlock`.
+  bool fetches_outputs = false;
+  /// Room for three more quarters of the weights.
+  float* differences = nullptr;
 };
 
 /// One tile's way into the Winograd domain: `to[position * stride + channel]`, in whole vectors. Positions count

@@ -27,11 +27,13 @@ class Prefetcher {
 /// enough for those too.
 constexpr int rows_for(int width) { return width > widest_tile ? 4 : tile_rows; }
 
-/// For tiles whose loops take `steps` of the depth in a turn.
-HWY_INLINE Prefetcher prefetcher_for(const GemmBlock& block, int steps, int width) {
+/// Of the depth, in a dense tile's loop. A small tile feels the loop, above all beside another hardware thread.
+inline constexpr int steps_in_a_turn = widest_tile == 2 ? 4 : 1;
+
+HWY_INLINE Prefetcher prefetcher_for(const GemmBlock& block, int width) {
   const int64_t tiles = (block.rows + rows_for(width) - 1) / rows_for(width);
   if (block.upcoming == nullptr) return {block.weights, 0, tiles};
-  return {block.upcoming, steps * width * lanes, tiles};
+  return {block.upcoming, steps_in_a_turn * width * lanes, tiles};
 }
 
 /// Rows of a panel are too far apart for the processor to see a stream, and a tile's sums leave time to fetch them.

@@ -106,6 +106,14 @@ HWY_INLINE T opaque(T value) {
   return value;
 }
 
+/// Makes the compiler work it out here. It would wait until the value is needed, and spill what it is made of.
+HWY_INLINE Vec settled(Vec value) {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("" : "+x"(value.raw));
+#endif
+  return value;
+}
+
 /// A line that another core has read must be taken from it first, which a prefetch for reading would not do.
 HWY_INLINE void prefetch_to_write(const float* address) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
@@ -124,7 +132,12 @@ HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return smaller(high, larger(low
 
 HWY_INLINE Vec leak(Vec x, Vec slope) { return hn::IfThenElse(x < splat(0), x * slope, x); }
 
-HWY_INLINE Vec hard_swish(Vec x) { return x * clamp(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), splat(0), splat(1)); }
+/// A tile that has no registers for these reads them through an `opaque` pointer.
+inline constexpr struct HardGate { float slope = 1.0F / 6, shift = 0.5F, low = 0, high = 1; } hard_gate;
+
+HWY_INLINE Vec hard_swish(Vec x, const HardGate& gate = hard_gate) {
+  return x * clamp(hn::MulAdd(x, splat(gate.slope), splat(gate.shift)), splat(gate.low), splat(gate.high));
+}
 
 void unary(Function function, float alpha, float beta, const float* from, float* to, int64_t count);
 
