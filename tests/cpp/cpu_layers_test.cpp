@@ -135,6 +135,20 @@ TEST(CpuConv, Depthwise) {
   });
 }
 
+TEST(CpuConv, DepthwiseInWholeVectorsAtEveryWidth) {
+  for_all(12, [] {
+    const int64_t kernel = one_of({3, 5});
+    const int64_t dilation = draw(1, 2);
+    const ConvShape conv = {24, 24, {kernel, kernel}, {1, 1}, Shape(2, dilation), Shape(4, kernel / 2 * dilation), 24};
+    GraphBuilder graph;
+    const ValueId y = add_activation(graph, add_conv(graph, channels_last_input(graph, {-1, -1, -1, 24}), conv));
+    graph.output(graph.add("Transpose", {y}, {{"perm", Shape{0, 2, 3, 1}}}));
+    std::vector<test::Run> runs;
+    for (int64_t width = 11; width < 27; ++width) runs.push_back({{1, kernel * dilation, width * dilation - 1, 24}});
+    check_fast_kernels(graph.graph(), runs);
+  });
+}
+
 TEST(CpuConv, WideDepthwiseInSlabs) {
   for_all(3, [] {
     const int64_t channels = draw(260, 400);

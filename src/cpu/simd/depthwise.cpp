@@ -1,5 +1,7 @@
 // Depthwise convolution, a row at a time. Several neighbouring outputs are in registers, so each input vector is
 // loaded once for all the taps of a kernel row that read it.
+#include "cpu/simd/depthwise.h"
+
 #include "base/range.h"
 #include "cpu/simd/epilogue.h"
 
@@ -60,13 +62,6 @@ struct DepthwiseBlock {
     }
   }
 
-  /// A slab's pixels lie too far apart for the processor to see a stream.
-  static HWY_INLINE void fetch_later_outputs(const DepthwiseRow& row, int64_t x, int64_t channel) {
-    const float* later = row.output + row.ahead + x * row.output_step + channel;
-    ANYSIZE_UNROLL
-    for (int output = 0; output < Outputs; ++output) prefetch_to_write(later + output * row.output_step);
-  }
-
   /// All channels of `blocks` blocks, from `x` on.
   static HWY_NOINLINE void convolve(const DepthwiseRow& given, int64_t x, int64_t blocks) {
     // Stores cannot change a copy, so its fields are not read again after each.
@@ -83,7 +78,8 @@ struct DepthwiseBlock {
       for (int64_t first = 0, vector = 0; first < row.channels; first += lanes, vector += row.weights_stride) {
         const int64_t channel = Taps == 1 ? first : std::min(first, row.channels - lanes);
         const int64_t count = Taps == 1 ? row.channels - first : lanes;
-        if (row.ahead != 0 && first % 16 == 0) fetch_later_outputs(row, x, channel);
+        if (row.ahead != 0 && first % 16 == 0)
+          fetch_later_outputs<Outputs>(row, row.output + x * row.output_step + channel);
         Vec sums[Outputs];
         ANYSIZE_UNROLL
         for (Vec& sum : sums) sum = load(row.bias + channel);
@@ -120,9 +116,6 @@ void convolve_blocks(const DepthwiseRow& row, Range outputs, Range regular) {
 
 template <int Taps, int Stride>
 void convolve_row(const DepthwiseRow& row) {
-  constexpr int wide = 8;
-  // With fewer sums, each would wait for its last multiplication.
-  constexpr int narrow = 6;
   int64_t first = 0;
   int64_t end = (row.width - 1) * Stride + Taps;
   for (const TapRun* run = row.runs; run != row.runs + row.run_count; ++run) {
@@ -132,15 +125,13 @@ void convolve_row(const DepthwiseRow& row) {
   // Regular blocks lie within these outputs.
   const Range regular = {ceil_div(std::max<int64_t>(first - margin_of(Taps), 0), Stride),
                          std::min(floor_div(end + margin_of(Taps) - Taps, Stride) + 1, row.width)};
-  // Up to three narrow blocks bring the wide ones to any even width.
-  const int64_t even_width = round_up(row.width, 2);
-  const int64_t narrow_blocks = (round_up(even_width, wide) - even_width) / (wide - narrow);
-  const int64_t joint = std::clamp<int64_t>(even_width - narrow_blocks * narrow, 0, row.width);
-  convolve_blocks<Taps, Stride, wide>(row, {0, joint}, regular);
-  convolve_blocks<Taps, Stride, narrow>(row, {joint, row.width}, regular);
+  const int64_t joint = end_of_wide_blocks(row.width);
+  convolve_blocks<Taps, Stride, wide_block>(row, {0, joint}, regular);
+  convolve_blocks<Taps, Stride, narrow_block>(row, {joint, row.width}, regular);
 }
 
 void convolve_by_window(const DepthwiseRow& row) {
+  if (convolve_flat_row(row)) return;
   switch (row.run_length) {
     case 3: return row.stride == 1 ? convolve_row<3, 1>(row) : convolve_row<3, 2>(row);
     case 5: return row.stride == 1 ? convolve_row<5, 1>(row) : convolve_row<5, 2>(row);
@@ -155,7 +146,8 @@ void depthwise(const DepthwiseRow& row) {
   const bool is_swish = epilogue.kind == Epilogue::Kind::swish && !epilogue.is_scaled && !epilogue.adds_residual_last;
   if (!is_swish || row.channels < 3 * lanes) return convolve_by_window(row);
   DepthwiseRow plain = row;
-  plain.epilogue = nullptr;
+  static constexpr Epilogue nothing;
+  plain.epilogue = &nothing;
   convolve_by_window(plain);
   const int64_t pixels_in_a_run = row.output_step == row.channels ? row.width : 1;
   for (int64_t x = 0; x < plain.width; x += pixels_in_a_run) {
