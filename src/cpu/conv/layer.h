@@ -144,8 +144,8 @@ class Layer {
 
   /// For one image, if the layer can do some work on its whole input once, which each slab would otherwise repeat.
   virtual int64_t prepared_floats(const LayerCall& /*call*/) const { return 0; }
-  /// On all threads, with `scratch_bytes`. `run_rows` may then start on the next `rows.multiple` rows, and skips that
-  /// work when it resumes.
+  /// On all threads, with `row_scratch_bytes` for each. `run_rows` may then write into the `rows.multiple` rows after
+  /// its own, and skips that work when it resumes.
   virtual void prepare_input(const LayerCall& /*call*/, std::byte* /*scratch*/) const {}
 
   /// For one thread's `run_rows`.

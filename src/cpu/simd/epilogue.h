@@ -32,8 +32,8 @@ HWY_INLINE Vec spaced(Vec value) {
   return value;
 }
 
-/// Calls `store_one(i, activation(sums[i]))`, with the activation spread among the stores. It leaves out any but these
-/// two.
+/// Calls `store_one(i, activation(sums[i]))`, with a clamp or a hard-swish spread among the stores. Any other
+/// activation is left to the caller.
 template <Epilogue::Kind Activation, int Count, class StoreOne>
 HWY_INLINE void store_activated(const Epilogue* epilogue, Vec (&sums)[Count], const StoreOne& store_one) {
   const auto in_pairs = [&](const auto& activate) ANYSIZE_INLINE_LAMBDA {

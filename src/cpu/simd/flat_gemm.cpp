@@ -97,6 +97,7 @@ HWY_NOINLINE void multiply_flat_panel(const GemmBlock& given) {
   constexpr int rows = Form.rows();
   const GemmBlock* block = &given;
   Prefetcher prefetcher = prefetcher_for(given, Form.width);
+  // `end` is a reference, so that it too is read where it is needed.
   const auto multiply_rows = [&](int64_t first, const int64_t& end, const auto& waiting_of) ANYSIZE_INLINE_LAMBDA {
     int64_t row = first;
     for (; row + rows / 2 < end; row = opaque(row + rows))

@@ -132,10 +132,11 @@ HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return smaller(high, larger(low
 
 HWY_INLINE Vec leak(Vec x, Vec slope) { return hn::IfThenElse(x < splat(0), x * slope, x); }
 
-/// A tile that has no registers for these reads them through an `opaque` pointer.
+/// Hard-swish's constants. A tile that has too few registers reads them through an `opaque` pointer.
 inline constexpr struct HardGate { float slope = 1.0F / 6, shift = 0.5F, low = 0, high = 1; } hard_gate;
 
-HWY_INLINE Vec hard_swish(Vec x, const HardGate& gate = hard_gate) {
+HWY_INLINE Vec hard_swish(Vec x) {
+  constexpr HardGate gate = hard_gate;
   return x * clamp(hn::MulAdd(x, splat(gate.slope), splat(gate.shift)), splat(gate.low), splat(gate.high));
 }
 
