@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <numeric>
 
 #include "back_ends.h"
@@ -95,6 +96,23 @@ TEST(CpuElementwise, FunctionsHoldOverTheWholeRangeOfFloats) {
         EXPECT_TRUE(same || std::abs(got[i] - expected[i]) <= 2e-6 * std::abs(expected[i]) + 5e-7)
             << type << "(" << points[i] << ") on " << set << " is " << got[i] << ", not " << expected[i];
       }
+    }
+  }
+}
+
+TEST(CpuElementwise, GeluKeepsItsTail) {
+  std::vector<float> points;
+  for (int i = -20000; i < 0; ++i) points.push_back(static_cast<float>(i) / 1000);
+  const Tensor input = make_tensor(DType::float32, {1, ssize(points)}, points);
+  GraphBuilder graph;
+  graph.output(graph.add("Gelu", {float_input(graph, {1, -1})}));
+  for (const std::string& set : cpu::instruction_sets()) {
+    const CompiledModel model(graph.graph(), cpu::make_backend({.instruction_set = set}));
+    const auto got = read_as<double>(Execution(model).run({&input, 1})[0]);
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      const double x = points[i];
+      const double exact = x * std::erfc(-x / std::numbers::sqrt2) / 2;
+      ASSERT_NEAR(got[i], exact, x >= -5 ? std::min(3e-7, -1e-4 * exact) : 1e-9) << x << " on " << set;
     }
   }
 }

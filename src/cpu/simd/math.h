@@ -87,7 +87,7 @@ HWY_INLINE void polynomials(const Vec (&x)[Count], const float (&coefficients)[T
   ANYSIZE_UNROLL
   for (int term = 1; term <= Terms; ++term) {
     const Vec next = splat(term < Terms ? coefficients[term] : constant);
-    ANYSIZE_EACH(i) to[i] = hn::MulAdd(to[i], x[i], next);
+    ANYSIZE_EACH(i) to[i] = settled(hn::MulAdd(to[i], x[i], next));
   }
 }
 
@@ -99,24 +99,6 @@ HWY_INLINE Vec whole_power_of_two(Vec rounded) {
   return hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), rounded)));
 }
 
-/// 2 to the power of a whole number, as `whole_power_of_two` takes it, and of a fraction from -0.5 to 0.5.
-template <int Count>
-HWY_INLINE void powers_of_two(const Vec (&rounded)[Count], const Vec (&fraction)[Count], Vec (&to)[Count]) {
-  // A minimax fit, to within 2e-7 of itself.
-  polynomials(fraction, {0.00132647387F, 0.00967151667F, 0.0555073375F, 0.24022242F, 0.693146978F}, 1, to);
-  ANYSIZE_EACH(i) to[i] *= whole_power_of_two(rounded[i]);
-}
-
-/// 2 to the power x, for x from -127 to 128. It is 0 below -126.5.
-template <int Count>
-HWY_INLINE void powers_of_two(Vec (&x)[Count]) {
-  Vec rounded[Count];
-  Vec fraction[Count];
-  ANYSIZE_EACH(i) rounded[i] = x[i] + splat(rounder);
-  ANYSIZE_EACH(i) fraction[i] = x[i] - (rounded[i] - splat(rounder));
-  powers_of_two(rounded, fraction, x);
-}
-
 /// exp(x - peak), for no x far above the peak. It is 0 from 88 below it on.
 template <int Count>
 HWY_INLINE void exponentials(Vec (&x)[Count], Vec peak) {
@@ -126,7 +108,9 @@ HWY_INLINE void exponentials(Vec (&x)[Count], Vec peak) {
   ANYSIZE_EACH(i) x[i] = larger(splat(-88), x[i] - peak);
   ANYSIZE_EACH(i) rounded[i] = hn::MulAdd(x[i], rate, splat(rounder));
   ANYSIZE_EACH(i) fraction[i] = hn::MulAdd(x[i], rate, splat(rounder) - rounded[i]);
-  powers_of_two(rounded, fraction, x);
+  // A minimax fit to 2 to the power of a fraction from -0.5 to 0.5, to within 2e-7 of itself.
+  polynomials(fraction, {0.00132647387F, 0.00967151667F, 0.0555073375F, 0.24022242F, 0.693146978F}, 1, x);
+  ANYSIZE_EACH(i) x[i] *= whole_power_of_two(rounded[i]);
 }
 
 HWY_INLINE Vec exponential(Vec x, Vec peak) {
@@ -162,19 +146,26 @@ HWY_INLINE void swishes(Vec (&x)[Count], float slope) {
   ANYSIZE_EACH(i) x[i] *= gates[i];
 }
 
-/// To within 2e-7, and from -5 on to within 1e-4 of itself, besides rounding.
+/// To within 2.2e-7, and from -5 on to within 1e-4 of itself, besides the result's rounding.
 template <int Count>
 HWY_INLINE void gelus(Vec (&x)[Count]) {
   Vec size[Count];
-  Vec tail[Count];
-  ANYSIZE_EACH(i) size[i] = smaller(splat(13.8F), hn::Abs(x[i]));
-  // A minimax fit to log2 of the normal distribution's tail. At 13.8 it is -126.8, so the tail is 0 from there on.
+  Vec rarity[Count];
+  ANYSIZE_EACH(i) size[i] = hn::Abs(x[i]);
+  // A minimax fit to the eighth root of 1 over the normal distribution's tail. It keeps growing, so the tail ends in 0.
   polynomials(size,
-              {-6.95677368e-07F, 4.26863291e-05F, -0.000811915982F, 0.00815523299F, -0.0534458789F, -0.458806984F,
-               -1.15116654F},
-              -1, tail);
-  powers_of_two(tail);
-  ANYSIZE_EACH(i) x[i] *= hn::IfThenElse(x[i] < splat(0), tail[i], splat(1) - tail[i]);
+              {6.68882535e-07F, -6.59036687e-06F, 4.0157709e-05F, -7.76072266e-05F, 0.000452207576F, 0.000727129343F,
+               0.00956434943F, 0.0487881787F, 0.10876444F},
+              1.09050775F, rarity);
+  ANYSIZE_UNROLL
+  for (int squarings = 0; squarings < 3; ++squarings) {
+    ANYSIZE_EACH(i) rarity[i] *= rarity[i];
+  }
+  ANYSIZE_EACH(i) {
+    // That is the result below 0, and what the result lacks above. The bound lets infinity lack nothing.
+    const Vec in_tail = smaller(splat(100), x[i]) / rarity[i];
+    x[i] = larger(in_tail, x[i] - in_tail);
+  }
 }
 
 }  // namespace anysize::cpu::HWY_NAMESPACE
