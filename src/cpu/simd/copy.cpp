@@ -44,20 +44,45 @@ void interleave(Source from, float* to, int64_t columns) {
   }
 }
 
-HWY_INLINE void transpose_4x4(Source from, Target to) {
+/// Four columns. A vector's upper half, if it has one, does the same for four more rows.
+template <int Rows>
+HWY_INLINE void transpose_block(Source from, Target to) {
   const hn::FixedTag<float, 4> quad;
-  const auto a = hn::LoadU(quad, from[0]);
-  const auto b = hn::LoadU(quad, from[1]);
-  const auto c = hn::LoadU(quad, from[2]);
-  const auto d = hn::LoadU(quad, from[3]);
-  const auto ac_low = hn::InterleaveLower(quad, a, c);
-  const auto bd_low = hn::InterleaveLower(quad, b, d);
-  const auto ac_high = hn::InterleaveUpper(quad, a, c);
-  const auto bd_high = hn::InterleaveUpper(quad, b, d);
-  hn::StoreU(hn::InterleaveLower(quad, ac_low, bd_low), quad, to[0]);
-  hn::StoreU(hn::InterleaveUpper(quad, ac_low, bd_low), quad, to[1]);
-  hn::StoreU(hn::InterleaveLower(quad, ac_high, bd_high), quad, to[2]);
-  hn::StoreU(hn::InterleaveUpper(quad, ac_high, bd_high), quad, to[3]);
+  const hn::FixedTag<float, Rows> line;
+  const auto read = [&](int row) ANYSIZE_INLINE_LAMBDA {
+    if constexpr (Rows == 4) {
+      return hn::LoadU(quad, from[row]);
+    } else {
+      return hn::Combine(line, hn::LoadU(quad, from[row + 4]), hn::LoadU(quad, from[row]));
+    }
+  };
+  const auto a = read(0);
+  const auto b = read(1);
+  const auto c = read(2);
+  const auto d = read(3);
+  const auto ac_low = hn::InterleaveLower(line, a, c);
+  const auto bd_low = hn::InterleaveLower(line, b, d);
+  const auto ac_high = hn::InterleaveUpper(line, a, c);
+  const auto bd_high = hn::InterleaveUpper(line, b, d);
+  hn::StoreU(hn::InterleaveLower(line, ac_low, bd_low), line, to[0]);
+  hn::StoreU(hn::InterleaveUpper(line, ac_low, bd_low), line, to[1]);
+  hn::StoreU(hn::InterleaveLower(line, ac_high, bd_high), line, to[2]);
+  hn::StoreU(hn::InterleaveUpper(line, ac_high, bd_high), line, to[3]);
+}
+
+template <int Rows>
+void transpose_blocks(Source from, Target to, int64_t rows, int64_t columns) {
+  // Sixteen rows at a time fill whole cache lines of the target. The last blocks overlap those before them.
+  constexpr int64_t band = 16;
+  for (int64_t top = 0; top < rows; top += band) {
+    for (int64_t left = 0; left < columns; left += 4) {
+      const int64_t x = std::min(left, columns - 4);
+      for (int64_t next = top; next < std::min(top + band, rows); next += Rows) {
+        const int64_t y = std::min(next, rows - Rows);
+        transpose_block<Rows>({from[y] + x, from.stride}, {to[x] + y, to.stride});
+      }
+    }
+  }
 }
 
 void transpose(Source from, Target to, int64_t rows, int64_t columns) {
@@ -70,17 +95,8 @@ void transpose(Source from, Target to, int64_t rows, int64_t columns) {
     }
     return;
   }
-  // Sixteen rows at a time fill whole cache lines of the target. The last blocks overlap those before them.
-  constexpr int64_t band = 16;
-  for (int64_t top = 0; top < rows; top += band) {
-    for (int64_t left = 0; left < columns; left += 4) {
-      const int64_t x = std::min(left, columns - 4);
-      for (int64_t next = top; next < std::min(top + band, rows); next += 4) {
-        const int64_t y = std::min(next, rows - 4);
-        transpose_4x4({from[y] + x, from.stride}, {to[x] + y, to.stride});
-      }
-    }
-  }
+  constexpr int tallest = std::min<int>(lanes, 8);
+  rows >= tallest ? transpose_blocks<tallest>(from, to, rows, columns) : transpose_blocks<4>(from, to, rows, columns);
 }
 
 }  // namespace
