@@ -11,9 +11,9 @@
 #include <chrono>
 #include <limits>
 #include <numeric>
-#include <queue>
 
 #include "anysize/engine.h"
+#include "base/range.h"
 #include "base/thread_pool.h"
 
 namespace {
@@ -25,17 +25,19 @@ constexpr int repeats = 5;
 constexpr double seconds_per_loop = 1e-6;
 constexpr double seconds_per_worker = 0.2e-6;
 
-/// Each task goes to the core that is free first.
+/// A core does its own share from the front, and then takes from the back of the next share that has any left.
 double time_on(int cores, const Seconds& tasks) {
-  const std::size_t used = std::min<std::size_t>(cores, tasks.size());
-  std::priority_queue<double, Seconds, std::greater<>> free_at({}, Seconds(used, 0.0));
-  double end = 0;
-  for (const double task : tasks) {
-    const double done = free_at.top() + task;
-    free_at.pop();
-    free_at.push(done);
-    end = std::max(end, done);
+  const int64_t used = std::min<int64_t>(cores, std::ssize(tasks));
+  std::vector<anysize::Range> shares;
+  for (int64_t core = 0; core < used; ++core) shares.push_back(anysize::Range{0, std::ssize(tasks)}.part(core, used));
+  Seconds free_at(used, 0.0);
+  for (std::size_t dealt = 0; dealt < tasks.size(); ++dealt) {
+    const int64_t core = std::ranges::min_element(free_at) - free_at.begin();
+    int64_t owner = core;
+    while (shares[owner].size() == 0) owner = (owner + 1) % used;
+    free_at[core] += tasks[owner == core ? shares[owner].begin++ : --shares[owner].end];
   }
+  const double end = used > 0 ? std::ranges::max(free_at) : 0;
   return end + (used > 1 ? seconds_per_loop + seconds_per_worker * static_cast<double>(used) : 0);
 }
 

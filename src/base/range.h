@@ -21,6 +21,16 @@ struct Range {
     return {cut(index), cut(index + 1)};
   }
 
+  /// One of `parts` pieces, no more than its size, that shrink towards the end. The first is up to three times their
+  /// mean.
+  Range tapering_part(int64_t index, int64_t parts) const {
+    const auto cut = [&](int64_t i) {
+      const int64_t left = parts - i;
+      return end - left - (size() - parts) * left * left * left / (parts * parts * parts);
+    };
+    return {cut(index), cut(index + 1)};
+  }
+
   /// Takes this as a stretch of lines of `length` laid end to end, and calls `visit(line, range within it)`.
   template <class Visit>
   void for_each_line(int64_t length, const Visit& visit) const {

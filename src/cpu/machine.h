@@ -83,11 +83,9 @@ struct Machine {
   }
 
   /// Into how many tasks to split `units` of work that take about `cycles` in all: a few for each thread, so that they
-  /// finish together, unless handing them out would cost more than it saves.
+  /// finish together.
   int64_t task_count(int64_t units, double cycles) const {
-    const double cycles_worth_a_task = 6000 * grain;
-    const auto affordable = static_cast<int64_t>(std::min(cycles / cycles_worth_a_task, 1e6));
-    const int64_t tasks = std::min({units, affordable, threads() == 1 ? 1 : 4 * threads()});
+    const int64_t tasks = std::min({units, tasks_worth(cycles), threads() == 1 ? 1 : 4 * threads()});
     return tasks > threads() ? tasks - tasks % threads() : std::max<int64_t>(tasks, 1);
   }
 
@@ -114,6 +112,23 @@ struct Machine {
       body(task, thread);
     });
   }
+
+  /// The same for a long loop, with `body(range, thread)`. A thread's pieces shrink, so that there are few of them, and
+  /// yet small ones are left for a faster thread to take over.
+  template <class Body>
+  void split_tapering(int64_t units, double cycles, const Body& body) const {
+    constexpr int64_t most_pieces = 8;
+    const int64_t tasks = std::max<int64_t>(std::min(units, tasks_worth(cycles)), 1);
+    const int64_t shares = std::min(tasks, threads());
+    const int64_t pieces = shares == 1 ? 1 : std::min(tasks / shares, most_pieces);
+    for_each_flushed(shares * pieces, [&](int64_t task, int thread) {
+      body(Range{0, units}.part(task / pieces, shares).tapering_part(task % pieces, pieces), thread);
+    });
+  }
+
+ private:
+  /// With more, handing them out would cost more than it saves.
+  int64_t tasks_worth(double cycles) const { return static_cast<int64_t>(std::min(cycles / (6000 * grain), 1e6)); }
 };
 
 }  // namespace anysize::cpu

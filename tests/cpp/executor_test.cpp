@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "anysize/error.h"
+#include "base/range.h"
 #include "base/shared_workers.h"
 #include "base/thread_pool.h"
 
@@ -43,6 +44,21 @@ TEST(Executor, EachTaskRunsOnceOnAnyNumberOfThreads) {
     const ThreadPool pool(threads);
     for (const int tasks : {0, 1, 2, 5, 63, 64, 65, 1000})
       EXPECT_TRUE(does_each_task_once(pool, tasks)) << tasks << " tasks on " << threads << " threads";
+  }
+}
+
+TEST(Executor, TaperingPartsCoverTheirRangeAndEndSmall) {
+  for (int64_t size = 8; size < 300; ++size) {
+    const Range all = {5, 5 + size};
+    int64_t done = all.begin;
+    for (int64_t index = 0; index < 8; ++index) {
+      const Range part = all.tapering_part(index, 8);
+      ASSERT_EQ(part.begin, done);
+      ASSERT_GT(part.size(), 0);
+      done = part.end;
+    }
+    EXPECT_EQ(done, all.end);
+    EXPECT_EQ(all.tapering_part(7, 8).size(), 1);
   }
 }
 
