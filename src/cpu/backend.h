@@ -21,7 +21,8 @@ struct Settings {
   double grain = 1;
 };
 
-/// Those that this build has kernels for and this processor can run, best first: "avx512", "avx2", "sse4", "neon".
+/// Those that this build has kernels for and this processor can run, best first: "avx512", "zen3", "avx2", "sse4",
+/// "neon".
 std::vector<std::string> instruction_sets();
 
 std::shared_ptr<const Backend> make_backend(const Settings& settings);

@@ -457,6 +457,17 @@ TEST(CpuChains, ScaleTheWeightsOfEachImageOrElseItsPixels) {
   });
 }
 
+TEST(CpuChains, StrassenTakesTheScalesOfEachImage) {
+  for (const ConvShape& conv : {same_padded(416, 384, 1), same_padded(32, 384, 2)}) {
+    GraphBuilder graph;
+    const ValueId x = channels_last_input(graph, {-1, -1, -1, conv.inputs});
+    graph.output(add_conv(graph, graph.add("Mul", {x, graph.add("GlobalAveragePool", {x})}), conv));
+    // Only an image that is larger than the weights hands its scales over.
+    const int64_t width = conv.inputs == 32 ? 221 : 57;
+    EXPECT_TRUE(check_fast_kernels(graph.graph(), {{{2, 7, width, conv.inputs}}}).contains("scale > strassen"));
+  }
+}
+
 TEST(CpuFusion, ProducersWriteIntoTheirConcat) {
   GraphBuilder graph;
   const ValueId x = channels_last_input(graph, {-1, -1, -1, 20});

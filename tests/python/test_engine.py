@@ -171,7 +171,7 @@ def test_a_run_releases_the_gil():
         other.join()
 
 
-@pytest.mark.parametrize("isa", ["avx512", "avx2", "sse4", "neon", "reference"])
+@pytest.mark.parametrize("isa", ["avx512", "zen3", "avx2", "sse4", "neon", "reference"])
 @pytest.mark.parametrize("winograd", [True, False])
 def test_every_set_of_kernels_matches(isa, winograd, oracle, monkeypatch):
     monkeypatch.setenv("ANYSIZE_ISA", isa)

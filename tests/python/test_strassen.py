@@ -25,16 +25,45 @@ def spread(length, seed, decades):
     return 10 ** np.random.default_rng(seed).uniform(-decades, decades, length)
 
 
+def errors_beside_their_terms(tokens, weights):
+    tokens, weights = tokens.astype(np.float32), weights.astype(np.float32)
+    exact = tokens.astype(np.float64) @ weights
+    terms = np.abs(tokens.astype(np.float64)) @ np.abs(weights)
+    return np.abs(linear(weights).run(tokens)["y"] - exact) / terms
+
+
 @pytest.mark.parametrize("decades", [0, 2, 6])
 def test_each_result_is_as_exact_as_its_own_terms_allow(decades):
     """Tokens, input channels and output channels each differ in size by up to twice that many decades."""
     channels = spread(INPUTS, 1, decades)
-    weights = (random(INPUTS, OUTPUTS) / channels[:, None] * spread(OUTPUTS, 2, decades)).astype(np.float32)
-    tokens = (random(1, TOKENS, INPUTS) * channels * spread(TOKENS, 3, decades)[:, None]).astype(np.float32)
+    weights = random(INPUTS, OUTPUTS) / channels[:, None] * spread(OUTPUTS, 2, decades)
+    tokens = random(1, TOKENS, INPUTS) * channels * spread(TOKENS, 3, decades)[:, None]
     assert uses_strassen(weights)
+    assert errors_beside_their_terms(tokens, weights).max() < 2e-6
+
+
+def test_tokens_whose_powers_are_beyond_the_floats():
+    tokens = random(1, TOKENS, INPUTS) * spread(TOKENS, 3, 30)[:, None]
+    assert errors_beside_their_terms(tokens, random(INPUTS, OUTPUTS)).max() < 2e-6
+
+
+@pytest.mark.parametrize("positive", ["tokens", "weights"])
+def test_numbers_of_one_sign(positive):
+    """Winograd's inner product sums products of neighbours, which would then not cancel."""
+    given = {"tokens": random(1, TOKENS, INPUTS), "weights": random(INPUTS, OUTPUTS)}
+    given[positive] = given[positive] + 10
+    assert errors_beside_their_terms(**given).max() < 2e-6
+
+
+@pytest.mark.parametrize("channels", [[6], [6, 7]])
+def test_a_few_channels_that_outweigh_the_rest(channels):
+    """As in the tokens of trained transformers. The inner product multiplies neighbours by each other."""
+    tokens, weights = random(1, TOKENS, INPUTS), random(INPUTS, OUTPUTS)
+    tokens[..., channels] *= 300
     exact = tokens.astype(np.float64) @ weights
-    terms = np.abs(tokens.astype(np.float64)) @ np.abs(weights)
-    assert (np.abs(linear(weights).run(tokens)["y"] - exact) / terms).max() < 2e-6
+    errors = np.abs(linear(weights).run(tokens)["y"] - exact)
+    assert np.linalg.norm(errors) < 5e-6 * np.linalg.norm(exact)
+    assert (errors.max(axis=-1) < 1e-4 * exact.std(axis=-1)).all()
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1e36])

@@ -44,7 +44,12 @@ class AttentionKernel final : public Kernel {
       const Scratch scratch = ScratchAllocator(launch.scratch).for_thread(thread, [&](ScratchAllocator& own) {
         return allocate(launch, own);
       });
-      units.part(task, tasks).for_each_line(panels.count(), [&](int64_t head, Range mine) {
+      units.part(task, tasks).for_each_line(panels.count(), [&](int64_t index, Range mine) {
+        const Head head = {index,
+                           matrix_at(launch.inputs[0], index),
+                           {matrix_at(launch.inputs[1], index).data, launch.inputs[1].strides.back()},
+                           matrix_at(launch.inputs[2], index),
+                           matrix_at(launch.outputs[0], index)};
         const int64_t groups = ceil_div(mine.size(), panels_at_once);
         for (int64_t group = 0; group < groups; ++group)
           attend(launch, head, panels, mine.part(group, groups), scratch);
@@ -79,6 +84,16 @@ class AttentionKernel final : public Kernel {
     /// The rows that the GEMM for the scores reads and writes.
     const float** key_rows;
     float** score_rows;
+    const float** upcoming_rows;
+  };
+
+  /// Each matrix has a row for each token.
+  struct Head {
+    int64_t index;
+    Target queries;
+    Target keys;
+    Target values;
+    Target output;
   };
 
   static int64_t depth_of(const Launch& launch) { return launch.inputs[0].shape.back(); }
@@ -100,7 +115,8 @@ class AttentionKernel final : public Kernel {
             allocator.take<float>(checked_multiply(copied_keys, depth_of(launch))),
             allocator.take<float>(checked_multiply(copied_keys, channels)),
             allocator.take<const float*>(keys_at_once),
-            allocator.take<float*>(keys_at_once)};
+            allocator.take<float*>(keys_at_once),
+            allocator.take<const float*>(2 * (keys_at_once + width))};
   }
 
   template <class Pointer>
@@ -109,36 +125,50 @@ class AttentionKernel final : public Kernel {
     pad_to_tile(pointers, rows);
   }
 
-  void attend(const Launch& launch, int64_t head, const Panels& all, Range group, const Scratch& scratch) const {
+  void attend(const Launch& launch, const Head& head, const Panels& all, Range group, const Scratch& scratch) const {
     std::array<Panel, panels_at_once> panels;
-    for (int64_t i = 0; i < group.size(); ++i) {
-      panels[i] = all[group.begin + i];
-      start(launch, head, panels[i], scratch.panels[i]);
-    }
-    const Target all_keys = {matrix_at(launch.inputs[1], head).data, launch.inputs[1].strides.back()};
-    const Target all_values = matrix_at(launch.inputs[2], head);
+    for (int64_t i = 0; i < group.size(); ++i) panels[i] = all[group.begin + i];
+    const Range keys = {0, key_count(launch)};
+    const int64_t blocks = std::max<int64_t>(ceil_div(keys.size(), keys_at_once), 1);
     std::pair<int64_t, int64_t> scores_shape;
-    for (int64_t first = 0; first < key_count(launch); first += keys_at_once) {
-      const Range block = {first, std::min(first + keys_at_once, key_count(launch))};
+    for (int64_t index = 0; index < blocks; ++index) {
+      const Range block = keys.part(index, blocks, tile_rows);
+      const Range next = keys.part(index + 1, blocks, tile_rows);
+      const int64_t fetched_by_a_panel = ceil_div(next.size(), group.size());
       const auto rows_of = [&](Target matrix, int64_t length, float* copy) {
-        const Target rows = {matrix[first], matrix.stride};
+        const Target rows = {matrix[block.begin], matrix.stride};
         if (matrix.stride <= length || group.size() < fewest_panels_for_a_copy) return rows;
         machine_.simd.copy({rows.data, rows.stride}, 1, {copy, length}, block.size(), length);
         return Target{copy, length};
       };
-      point_at_rows(scratch.key_rows, rows_of(all_keys, depth_of(launch), scratch.keys), block.size());
-      const Target values = rows_of(all_values, launch.outputs[0].shape.back(), scratch.values);
+      point_at_rows(scratch.key_rows, rows_of(head.keys, depth_of(launch), scratch.keys), block.size());
+      const Target values = rows_of(head.values, launch.outputs[0].shape.back(), scratch.values);
       for (int64_t i = 0; i < group.size(); ++i) {
-        if (const std::pair shape(block.size(), panels[i].width); std::exchange(scores_shape, shape) != shape)
-          point_at_rows(scratch.score_rows, {scratch.scores, panels[i].width}, block.size());
-        meet_keys(launch, head, panels[i], block, {values.data, values.stride}, scratch.panels[i], scratch);
+        const Panel& panel = panels[i];
+        if (index == 0) start(launch, head.queries, panel, scratch.panels[i]);
+        if (const std::pair shape(block.size(), panel.width); std::exchange(scores_shape, shape) != shape)
+          point_at_rows(scratch.score_rows, {scratch.scores, panel.width}, block.size());
+
+        // Rows that lie far apart are no stream that the processor would see.
+        const float** upcoming = scratch.upcoming_rows;
+        const auto fetch = [&](Target matrix, int64_t first, int64_t count) {
+          for (int64_t row = first; row < first + count; ++row) *upcoming++ = matrix[row];
+        };
+        const int64_t ahead = next.begin + i * fetched_by_a_panel;
+        fetch(head.keys, ahead, std::min(fetched_by_a_panel, next.end - ahead));
+        fetch(head.values, ahead, std::min(fetched_by_a_panel, next.end - ahead));
+        if (blocks > 1 && index == 0 && i + 1 < group.size())
+          fetch(head.queries, panels[i + 1].first_column, panels[i + 1].columns);
+        if (blocks > 1 && next.size() == 0) fetch(head.output, panel.first_column, panel.columns);
+
+        meet_keys(launch, head.index, panel, block, {values.data, values.stride}, upcoming - scratch.upcoming_rows,
+                  scratch.panels[i], scratch);
+        if (next.size() == 0) write_results(launch, head.output, panel, scratch.panels[i]);
       }
     }
-    for (int64_t i = 0; i < group.size(); ++i) write_results(launch, head, panels[i], scratch.panels[i]);
   }
 
-  void start(const Launch& launch, int64_t head, const Panel& panel, const PanelState& state) const {
-    const Target queries = matrix_at(launch.inputs[0], head);
+  void start(const Launch& launch, Target queries, const Panel& panel, const PanelState& state) const {
     pack_panel(machine_.simd, {queries.data, launch.inputs[0].strides.back(), queries.stride}, depth_of(launch), panel,
                state.queries);
     machine_.simd.multiply_add(state.queries, op_.scale, 0, state.queries, depth_of(launch) * panel.width);
@@ -149,7 +179,7 @@ class AttentionKernel final : public Kernel {
   }
 
   void meet_keys(const Launch& launch, int64_t head, const Panel& panel, Range keys, Source values,
-                 const PanelState& state, const Scratch& scratch) const {
+                 int64_t upcoming_rows, const PanelState& state, const Scratch& scratch) const {
     const Kernels& simd = machine_.simd;
     const int64_t channels = launch.outputs[0].shape.back();
     const auto given_masks = launch.inputs.subspan(FusedAttention::first_mask_input);
@@ -166,15 +196,24 @@ class AttentionKernel final : public Kernel {
                .outputs = scratch.score_rows,
                .rows = keys.size(),
                .columns = panel.width});
-    const RunningSoftmax step = {scratch.scores,     keys.size(), panel.columns, panel.width,   masks.data(),
-                                 ssize(given_masks), state.peaks, state.sums,    state.results, channels};
+    const RunningSoftmax step = {.scores = scratch.scores,
+                                 .keys = keys.size(),
+                                 .queries = panel.columns,
+                                 .width = panel.width,
+                                 .masks = masks.data(),
+                                 .mask_count = ssize(given_masks),
+                                 .peaks = state.peaks,
+                                 .sums = state.sums,
+                                 .results = state.results,
+                                 .result_rows = channels,
+                                 .upcoming_rows = scratch.upcoming_rows,
+                                 .upcoming_row_count = upcoming_rows};
     simd.running_softmax(step);
     simd.add_values(step, values);
   }
 
-  void write_results(const Launch& launch, int64_t head, const Panel& panel, const PanelState& state) const {
+  void write_results(const Launch& launch, Target output, const Panel& panel, const PanelState& state) const {
     const int64_t channels = launch.outputs[0].shape.back();
-    const Target output = matrix_at(launch.outputs[0], head);
     float* factors = state.peaks;
     machine_.simd.unary(Function::reciprocal, 0, 0, state.sums, factors, panel.columns);
     machine_.simd.binary_rows(Function::multiply, {state.results, panel.width}, {factors, 0},

@@ -96,7 +96,7 @@ class DepthwiseConv final : public ConvolutionLayer {
                       .residual = residual.data != nullptr ? residual.read(image, y)[phase] + slab.begin : nullptr,
                       .residual_step = phases * residual.pixel_stride,
                       .epilogue = epilogue(),
-                      .ahead = output.ring != 0 || output.fits_in_cache() ? 0 : output.row_stride});
+                      .ahead = output.may_be_out_of_cache() ? output.row_stride : 0});
   }
 
   Footprint window_;

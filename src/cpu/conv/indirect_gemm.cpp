@@ -235,7 +235,7 @@ void IndirectGemm::multiply_strips(const Job& job, const Workspace& space, int64
                      .residuals = call.side.data != nullptr ? space.pointers.residuals : nullptr,
                      .epilogue = epilogue(),
                      .rows = rows,
-                     .fetches_outputs = call.output.ring == 0 && !call.output.fits_in_cache()};
+                     .fetches_outputs = call.output.may_be_out_of_cache()};
   const auto weights_of = [&](int64_t strip) {
     return job.weights + strips_[strip].padded_column * block.taps * depth_;
   };

@@ -36,7 +36,7 @@ struct Image {
     return data != nullptr ? Source{row(image, y), pixel_stride} : Source{};
   }
   int64_t pixel_count() const { return batch * height * width; }
-  bool fits_in_cache() const { return pixel_count() * channels < 64 << 10; }
+  bool may_be_out_of_cache() const { return ring == 0 && pixel_count() * channels >= 64 << 10; }
 
   Image strip(Range columns) const {
     Image part = *this;
@@ -139,7 +139,8 @@ class Layer {
   /// The same layer with such a PRelu as its epilogue, or null if it can take none.
   virtual std::shared_ptr<const Layer> with_slopes(const Tensor& /*slopes*/) const { return nullptr; }
 
-  /// Writes a copy of the weights for each image, which multiplies each channel of the input by its number in `scales`.
+  /// Writes a copy of the weights for each image, or of as much of them as it takes to multiply each channel of the
+  /// input by its number in `scales`.
   virtual void scale_weights(const Image& /*scales*/, Target /*to*/) const {}
 
   /// For one image, if the layer can do some work on its whole input once, which each slab would otherwise repeat.

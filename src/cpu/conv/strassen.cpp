@@ -7,6 +7,7 @@
 #include "cpu/conv/convolution_layer.h"
 #include "cpu/conv/pixel_pairs.h"
 #include "cpu/conv/strassen_filter.h"
+#include "ops/elementwise.h"
 
 namespace anysize::cpu {
 namespace {
@@ -18,7 +19,7 @@ class StrassenConv final : public ConvolutionLayer {
         window_(spec.window),
         filter_(std::move(filter)),
         zeros_(DType::float32, {std::max(spec.input_channels, spec.output_channels)}),
-        block_(round_up(std::clamp<int64_t>(level2_bytes() / 28 / first_slice().depth(), 48, 288), tile_rows)) {}
+        block_(round_up(std::clamp<int64_t>(level2_bytes() / 34 / first_slice().depth(), 40, 288), tile_pairs())) {}
 
   std::string name() const override { return "strassen"; }
 
@@ -28,7 +29,17 @@ class StrassenConv final : public ConvolutionLayer {
             .least_pixels = 120,
             .cycles = static_cast<double>(filter_.bytes()) / static_cast<double>(4 * simd().lanes),
             .weight_bytes = filter_.bytes(),
-            .most_slabs = filter_.slices().size() == 1 ? filter_.strips() : 1};
+            .most_slabs = filter_.slices().size() == 1 ? filter_.strips() : 1,
+            .scales_weights = true};
+  }
+
+  /// Only the rows' scales change.
+  void scale_weights(const Image& scales, Target to) const override {
+    const FlushDenormals flush;
+    for (int64_t image = 0; image < scales.batch; ++image) {
+      simd().binary_rows(Function::multiply, {filter_.row_scales().data(), scales.channels}, {scales.row(image, 0), 0},
+                         {to[image], scales.channels}, window_.y.kernel * window_.x.kernel, scales.channels);
+    }
   }
 
   Range slab(int64_t index, int64_t count) const override {
@@ -36,24 +47,25 @@ class StrassenConv final : public ConvolutionLayer {
     return {filter_.columns_of(strips.begin).begin, filter_.columns_of(strips.end - 1).end};
   }
 
-  /// The operands and the pixels' scales. In a narrower picture, a band's last tile could reach more than two rows
+  /// The operands and the pixels' factors. In a narrower picture, a band's last tile could reach more than two rows
   /// further.
   int64_t prepared_floats(const LayerCall& call) const override {
-    if (call.output.width < tile_rows) return 0;
-    return checked_multiply(padded_pairs(call.output), first_slice().operand_floats() + 2);
+    if (call.output.width < tile_pairs()) return 0;
+    constexpr int64_t factor_floats = 2 * sizeof(StrassenPixel) / sizeof(float);
+    return checked_multiply(padded_pairs(call.output), first_slice().operand_floats() + factor_floats);
   }
 
   void prepare_input(const LayerCall& call, std::byte* scratch) const override {
-    const int64_t tiles = padded_pairs(call.output) / tile_rows;
+    const int64_t tiles = padded_pairs(call.output) / tile_pairs();
     const auto cycles = static_cast<double>(call.output.batch * prepared_floats(call)) / 2;
     machine().split(call.output.batch * tiles, cycles, [&](Range mine, int thread) {
       const FlushDenormals flush;
       const Workspace space = workspace_of(thread, scratch);
       mine.for_each_line(tiles, [&](int64_t image, Range own) {
-        const Range pairs = {own.begin * tile_rows, std::min(own.end * tile_rows, pairs_in(call.output))};
+        const Range pairs = {own.begin * tile_pairs(), std::min(own.end * tile_pairs(), pairs_in(call.output))};
         for_each_block(pairs, [&](Range block) {
           point_at_inputs(call, image, block, first_slice(), 0, space);
-          make_operands(block.size(), first_slice(), space, prepared(call, image, block.begin));
+          make_operands(call, image, block.size(), first_slice(), space, prepared(call, image, block.begin));
         });
       });
     });
@@ -72,24 +84,11 @@ class StrassenConv final : public ConvolutionLayer {
     run_pairs({&call, 1}, {first + pairs.begin, first + pairs.end}, scratch);
   }
 
-  /// A task is one strip of one block. A thread prepares a block when it comes to it, so it can take over any task.
   void run(const LayerCall& call, std::byte* scratch) const override {
-    const Range pairs = {0, pair_count(call)};
-    const int64_t threads = machine().threads();
-    const int64_t strips = filter_.strips();
-    const int64_t fewest = ceil_div(pairs.size(), block_);
-    const int64_t blocks = std::min(round_up(fewest, threads), std::max(fewest, pairs.size() / thinnest_block));
-    for (const Slice& slice : filter_.slices()) {
-      for (int64_t thread = 0; thread < threads; ++thread) *workspace_of(thread, scratch).prepared_block = -1;
-      machine().for_each_flushed(blocks * strips, [&](int64_t task, int thread) {
-        const Workspace space = workspace_of(thread, scratch);
-        const int64_t index = task / strips;
-        const Range block = pairs.part(index, blocks, tile_rows);
-        if (std::exchange(*space.prepared_block, index) != index) prepare({&call, 1}, block, slice, space);
-        multiply_strip(call, space.operands, block.size(), slice, task % strips,
-                       filter_.weights_of(slice, (task + 1) % strips), space);
-      });
-    }
+    // A tile's pixels share their scales.
+    const int64_t images = call.scaled_weights.data != nullptr ? 1 : call.output.batch;
+    for (int64_t first = 0; first < call.output.batch; first += images)
+      run_on_threads(call, {first * pairs_in(call.output), (first + images) * pairs_in(call.output)}, scratch);
   }
 
   bool run_together(std::span<const LayerCall> calls, std::byte* scratch) const override {
@@ -111,7 +110,14 @@ class StrassenConv final : public ConvolutionLayer {
   /// Of whole tiles, as in a `StrassenBlock`.
   struct Operands {
     float* values;
-    float* pixel_scales;
+    StrassenPixel* factors;
+  };
+
+  /// What is fetched during a block's last strips.
+  struct Upcoming {
+    const float* weights = nullptr;
+    /// The first of `Workspace::inputs`.
+    int64_t pixels = 0;
   };
 
   struct Workspace {
@@ -134,7 +140,7 @@ class StrassenConv final : public ConvolutionLayer {
             allocator.take<float*>(2 * block_),
             allocator.take<const float*>(2 * block_),
             allocator.take<float>(zeros_.size()),
-            {allocator.take<float>(block_ * first_slice().operand_floats()), allocator.take<float>(2 * block_)},
+            {allocator.take<float>(block_ * first_slice().operand_floats()), allocator.take<StrassenPixel>(2 * block_)},
             allocator.take<float>(3 * first_slice().depth() / 2 * simd().panel_width)};
   }
 
@@ -142,19 +148,21 @@ class StrassenConv final : public ConvolutionLayer {
     return ScratchAllocator(scratch).for_thread(thread, [&](ScratchAllocator& own) { return allocate(own); });
   }
 
-  static int64_t padded_pairs(const Image& output) { return round_up(pairs_in(output), tile_rows); }
+  int64_t tile_pairs() const { return simd().strassen.tile_pairs; }
+  int64_t padded_pairs(const Image& output) const { return round_up(pairs_in(output), tile_pairs()); }
   static int64_t pair_count(const LayerCall& call) { return call.output.batch * pairs_in(call.output); }
 
   Operands prepared(const LayerCall& call, int64_t image, int64_t pair) const {
     const int64_t floats = first_slice().operand_floats();
     float* first = call.prepared_input[image];
-    return {first + pair * floats, first + padded_pairs(call.output) * floats + 2 * pair};
+    return {first + pair * floats,
+            reinterpret_cast<StrassenPixel*>(first + padded_pairs(call.output) * floats) + 2 * pair};
   }
 
   template <class Visit>
   void for_each_block(Range pairs, const Visit& visit) const {
     const int64_t blocks = ceil_div(pairs.size(), block_);
-    for (int64_t index = 0; index < blocks; ++index) visit(pairs.part(index, blocks, tile_rows));
+    for (int64_t index = 0; index < blocks; ++index) visit(pairs.part(index, blocks, tile_pairs()));
   }
 
   void point_at_inputs(const LayerCall& call, int64_t image, Range pairs, const Slice& slice, int64_t place,
@@ -189,67 +197,89 @@ class StrassenConv final : public ConvolutionLayer {
     std::fill_n(space.residuals + 2 * pairs.begin, 2 * pairs.size(), floats_of(zeros_));
   }
 
-  void make_operands(int64_t pairs, const Slice& slice, const Workspace& space, Operands to) const {
+  void make_operands(const LayerCall& call, int64_t image, int64_t pairs, const Slice& slice, const Workspace& space,
+                     Operands to) const {
+    const float* scales =
+        call.scaled_weights.data != nullptr ? call.scaled_weights[image] : filter_.row_scales().data();
     for (int64_t tap = 0; tap < slice.taps.size(); ++tap) {
       const float** inputs = space.inputs + tap * 2 * block_;
-      std::fill(inputs + 2 * pairs, inputs + 2 * round_up(pairs, tile_rows), floats_of(zeros_));
+      std::fill(inputs + 2 * pairs, inputs + 2 * round_up(pairs, tile_pairs()), floats_of(zeros_));
     }
-    for (int64_t pair = 0; pair < pairs; pair += tile_rows) {
-      simd().strassen_input({.pixels = space.inputs + 2 * pair,
+    for (int64_t pair = 0; pair < pairs; pair += tile_pairs()) {
+      simd().strassen.input({.pixels = space.inputs + 2 * pair,
                              .tap_stride = 2 * block_,
                              .taps = slice.taps.size(),
                              .channels = slice.channels.size(),
                              .zeros = floats_of(zeros_),
-                             .channel_scales = filter_.row_scales().data() + slice.first_row,
-                             .pixel_scales = to.pixel_scales + 2 * pair,
+                             .channel_scales = scales + slice.first_row,
+                             .factors = to.factors + 2 * pair,
                              .operands = to.values + pair * slice.operand_floats()});
     }
   }
 
-  /// `pairs` count through the calls.
-  void prepare(std::span<const LayerCall> calls, Range pairs, const Slice& slice, const Workspace& space) const {
+  /// Calls `visit(call, image, its pairs, where their pixels are listed)`. `pairs` count through the calls.
+  template <class Visit>
+  static void for_each_image(std::span<const LayerCall> calls, Range pairs, const Visit& visit) {
     for_each_call(calls, pairs, pair_count, [&](const LayerCall& call, Range own, int64_t place) {
       own.for_each_line(pairs_in(call.output), [&](int64_t image, Range in_image) {
-        point_at_inputs(call, image, in_image, slice, 2 * place, space);
-        point_at_outputs(call, image, in_image, 2 * place, space);
+        visit(call, image, in_image, 2 * place);
         place += in_image.size();
       });
     });
-    discard_outputs({pairs.size(), round_up(pairs.size(), tile_rows)}, space);
-    make_operands(pairs.size(), slice, space, space.operands);
   }
 
-  void multiply_strip(const LayerCall& call, Operands operands, int64_t pairs, const Slice& slice, int64_t strip,
-                      const float* upcoming, const Workspace& space) const {
-    const Range columns = filter_.columns_of(strip);
-    const bool is_last = &slice == &filter_.slices().back();
-    simd().strassen({.operands = operands.values,
-                     .pixel_scales = operands.pixel_scales,
-                     .pairs = pairs,
-                     .depth = slice.depth() / 2,
-                     .weights = filter_.weights_of(slice, strip),
-                     .upcoming = upcoming,
-                     .outputs = space.outputs,
-                     .residuals = is_last && call.side.data != nullptr ? space.residuals : nullptr,
-                     .output_offset = columns.begin - call.first_channel,
-                     .columns = columns.size(),
-                     .column_scales = filter_.column_scales().data() + columns.begin,
-                     .bias = bias() + columns.begin,
-                     .accumulate = slice.first_row > 0,
-                     .epilogue = is_last ? epilogue() : nullptr,
-                     .fetches_outputs = call.output.ring == 0 && !call.output.fits_in_cache(),
-                     .differences = space.differences});
-  }
-
-  /// The call's strips, after which `next` is due.
-  void multiply_strips(const LayerCall& call, Operands operands, int64_t pairs, const Slice& slice, const Slice& next,
+  void point_at_inputs(std::span<const LayerCall> calls, Range pairs, const Slice& slice,
                        const Workspace& space) const {
-    const Range strips = filter_.strips_of({call.first_channel, call.first_channel + call.output.channels});
+    for_each_image(calls, pairs, [&](const LayerCall& call, int64_t image, Range own, int64_t place) {
+      point_at_inputs(call, image, own, slice, place, space);
+    });
+  }
+
+  void prepare(std::span<const LayerCall> calls, Range pairs, const Slice& slice, const Workspace& space) const {
+    point_at_inputs(calls, pairs, slice, space);
+    for_each_image(calls, pairs, [&](const LayerCall& call, int64_t image, Range own, int64_t place) {
+      point_at_outputs(call, image, own, place, space);
+    });
+    discard_outputs({pairs.size(), round_up(pairs.size(), tile_pairs())}, space);
+    make_operands(calls[0], pairs.begin / pairs_in(calls[0].output), pairs.size(), slice, space, space.operands);
+  }
+
+  void multiply_strips(const LayerCall& call, Operands operands, int64_t pairs, const Slice& slice, Range strips,
+                       Upcoming upcoming, const Workspace& space) const {
+    const bool is_last = &slice == &filter_.slices().back();
+    StrassenBlock block = {.operands = operands.values,
+                           .factors = operands.factors,
+                           .pairs = pairs,
+                           .depth = slice.depth() / 2,
+                           .outputs = space.outputs,
+                           .residuals = is_last && call.side.data != nullptr ? space.residuals : nullptr,
+                           .accumulate = slice.first_row > 0,
+                           .epilogue = is_last ? epilogue() : nullptr,
+                           .fetches_outputs = call.output.may_be_out_of_cache(),
+                           .differences = space.differences};
     for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
-      const float* upcoming =
-          strip + 1 < strips.end ? filter_.weights_of(slice, strip + 1) : filter_.weights_of(next, strips.begin);
-      multiply_strip(call, operands, pairs, slice, strip, upcoming, space);
+      const Range columns = filter_.columns_of(strip);
+      block.weights = filter_.weights_of(slice, strip);
+      block.upcoming = strip + 1 < strips.end ? filter_.weights_of(slice, strip + 1) : upcoming.weights;
+      block.output_offset = columns.begin - call.first_channel;
+      block.columns = columns.size();
+      block.column_scales = filter_.column_scales().data() + columns.begin;
+      block.column_excess = filter_.excess_of(slice, strip);
+      block.bias = bias() + columns.begin;
+      // A strip has more products than pairs, so two can fetch all pixels.
+      if (const int64_t left = filter_.strips() - 1 - strip; left < 2) {
+        block.upcoming_pixels = space.inputs + left * upcoming.pixels / 2;
+        block.upcoming_pixel_count = upcoming.pixels / 2;
+      }
+      simd().strassen.multiply(block);
     }
+  }
+
+  /// All of the call's strips, after which `next` is due.
+  void multiply(const LayerCall& call, Operands operands, int64_t pairs, const Slice& slice, const Slice& next,
+                const Workspace& space) const {
+    const Range strips = filter_.strips_of({call.first_channel, call.first_channel + call.output.channels});
+    multiply_strips(call, operands, pairs, slice, strips, {filter_.weights_of(next, strips.begin)}, space);
   }
 
   void run_pairs(std::span<const LayerCall> calls, Range pairs, std::byte* scratch) const {
@@ -258,21 +288,50 @@ class StrassenConv final : public ConvolutionLayer {
     for_each_block(pairs, [&](Range block) {
       for (std::size_t i = 0; i < slices.size(); ++i) {
         prepare(calls, block, slices[i], space);
-        multiply_strips(calls[0], space.operands, block.size(), slices[i], slices[(i + 1) % slices.size()], space);
+        multiply(calls[0], space.operands, block.size(), slices[i], slices[(i + 1) % slices.size()], space);
       }
     });
   }
 
+  /// The unit of work is one strip of one block. A thread prepares a block when it comes to it, so it can take over
+  /// any.
+  void run_on_threads(const LayerCall& call, Range pairs, std::byte* scratch) const {
+    const int64_t threads = machine().threads();
+    const int64_t strips = filter_.strips();
+    const int64_t fewest = ceil_div(pairs.size(), block_);
+    const int64_t blocks = std::min(round_up(fewest, threads), std::max(fewest, pairs.size() / thinnest_block));
+    const double cycles = traits().cycles * static_cast<double>(2 * pairs.size());
+    for (const Slice& slice : filter_.slices()) {
+      for (int64_t thread = 0; thread < threads; ++thread) *workspace_of(thread, scratch).prepared_block = -1;
+      machine().split_tapering(blocks * strips, cycles, [&](Range mine, int thread) {
+        const Workspace space = workspace_of(thread, scratch);
+        mine.for_each_line(strips, [&](int64_t index, Range own) {
+          const Range block = pairs.part(index, blocks, tile_pairs());
+          // A product fetches a whole pixel of one tap, if that block is this thread's too.
+          const bool fetches = slice.taps.size() == 1 && (index + 1) * threads / blocks == index * threads / blocks;
+          const Range next = fetches ? pairs.part(index + 1, blocks, tile_pairs()) : Range();
+          if (std::exchange(*space.prepared_block, index) != index) {
+            prepare({&call, 1}, block, slice, space);
+            point_at_inputs({&call, 1}, next, slice, space);
+          }
+          multiply_strips(call, space.operands, block.size(), slice, own,
+                          {filter_.weights_of(slice, own.end % strips), 2 * next.size()}, space);
+        });
+      });
+    }
+  }
+
   /// The operands lie in the tiles of the whole image, so a band finishes the tile that it ends in.
   void run_prepared(const LayerCall& call, int64_t image, Range pairs, const Workspace& space) const {
-    const Range in_tiles = {call.resumes ? round_up(pairs.begin, tile_rows) : pairs.begin / tile_rows * tile_rows,
-                            std::min(round_up(pairs.end, tile_rows), pairs_in(call.output))};
+    const Range in_tiles = {
+        call.resumes ? round_up(pairs.begin, tile_pairs()) : pairs.begin / tile_pairs() * tile_pairs(),
+        std::min(round_up(pairs.end, tile_pairs()), pairs_in(call.output))};
     for_each_block(in_tiles, [&](Range block) {
       const int64_t unwanted = std::max<int64_t>(pairs.begin - block.begin, 0);
       discard_outputs({0, unwanted}, space);
       point_at_outputs(call, image, {block.begin + unwanted, block.end}, 2 * unwanted, space);
-      discard_outputs({block.size(), round_up(block.size(), tile_rows)}, space);
-      multiply_strips(call, prepared(call, image, block.begin), block.size(), first_slice(), first_slice(), space);
+      discard_outputs({block.size(), round_up(block.size(), tile_pairs())}, space);
+      multiply(call, prepared(call, image, block.begin), block.size(), first_slice(), first_slice(), space);
     });
   }
 
@@ -291,8 +350,9 @@ bool strassen_pays(const ConvSpec& spec, int64_t pixels, const Kernels& simd) {
   // Preparing a pixel is repaid over the columns, finishing it over the depth, and making the weights over the pixels.
   // A narrow layer has less to spare for that, and needs more of them.
   const int64_t vectors = spec.output_channels / simd.lanes;
-  return spec.groups == 1 && halves(spec.input_channels) && halves(spec.output_channels) && vectors >= 24 &&
-         depth >= 96 && pixels >= 96 * std::max<int64_t>(128 / vectors, 1);
+  const bool is_wide = vectors >= (simd.strassen.uses_adders && depth >= 160 ? 20 : 24);
+  return spec.groups == 1 && halves(spec.input_channels) && halves(spec.output_channels) && is_wide && depth >= 96 &&
+         pixels >= 96 * std::max<int64_t>(128 / vectors, 1);
 }
 
 std::shared_ptr<const Layer> make_strassen_conv(const Machine& machine, const ConvSpec& spec) {

@@ -32,25 +32,54 @@ std::vector<StrassenFilter::Slice> slices_of(int64_t taps, int64_t channels, int
   return slices;
 }
 
+/// From a packed strip, with the differences rounded as the kernel rounds them.
+void find_excess(const float* weights, int64_t depth, int64_t width, float* to) {
+  const int64_t quarter = depth * width;
+  std::vector<double> sums(4 * width);
+  for (const float* row = weights; row != weights + quarter; row += 2 * width) {
+    for (int64_t x = 0; x < width; ++x) {
+      const float* b11 = row + x;
+      const float* t2 = b11 + quarter;
+      const float* b22 = t2 + quarter;
+      const float* b21 = b22 + quarter;
+      const auto of = [&](const float* b) { return double{b[0]} * b[width]; };
+      const auto of_difference = [&](const float* a, const float* b) {
+        return double{a[0] - b[0]} * (a[width] - b[width]);
+      };
+      const double u2 = of(b11) + of(t2);
+      const double u3 = u2 + of_difference(b22, t2);
+      const double v = of_difference(t2, b11);
+      sums[x] += of(b11) + of(b21);
+      sums[width + x] += u3 + of(b22);
+      sums[2 * width + x] += u2 + of_difference(b21, t2) + v;
+      sums[3 * width + x] += u3 + v;
+    }
+  }
+  std::ranges::transform(sums, to, [](double sum) { return static_cast<float>(sum); });
+}
+
 }  // namespace
 
 StrassenFilter::StrassenFilter(const Kernels& simd, const ConvSpec& spec, const Balance& balance)
     : slices_(slices_of(spec.window.y.kernel * spec.window.x.kernel, spec.input_channels, 2 * simd.lanes)),
-      weights_(DType::float32, {ssize(balance.rows), spec.output_channels}) {
+      weights_(DType::float32, {ssize(balance.rows), spec.output_channels}),
+      excess_(2 * slices_.size() * spec.output_channels) {
   const int64_t strips = ceil_div(spec.output_channels, 2 * simd.panel_width);
   for (int64_t strip = 0; strip < strips; ++strip)
     strips_.push_back(Range{0, spec.output_channels}.part(strip, strips, 2 * simd.lanes));
   const auto reciprocal = [](double factor) { return factor == 0 ? 0 : 1 / factor; };
   double largest = 0;
-  for (const double factor : balance.rows) largest = std::max(largest, reciprocal(factor));
+  for (const double factor : balance.rows) largest = std::max(largest, std::abs(reciprocal(factor)));
   for (const double factor : balance.rows) row_scales_.push_back(static_cast<float>(reciprocal(factor * largest)));
   for (const double factor : balance.columns)
     column_scales_.push_back(static_cast<float>(reciprocal(factor) * largest));
 }
 
 std::optional<StrassenFilter> StrassenFilter::pack(const Machine& machine, const ConvSpec& spec) {
-  const std::optional<Balance> balance = balance_of(spec);
+  std::optional<Balance> balance = balance_of(spec);
   if (!balance) return std::nullopt;
+  // Every other product of neighbours changes its sign, or the excess of positive numbers would outgrow the result.
+  for (std::size_t row = 3; row < balance->rows.size(); row += 4) balance->rows[row] *= -1;
   StrassenFilter filter(machine.simd, spec, *balance);
   // Weights near the ends of the floats' range may need scales beyond them.
   if (!std::ranges::all_of(filter.column_scales_, [](float scale) { return std::isfinite(scale); }))
@@ -97,6 +126,8 @@ void StrassenFilter::pack_strip(const Kernels& simd, MatrixView weights, const B
       to[3 * quarter + x] = odd[x];
     }
   }
+  if (simd.strassen.uses_adders)
+    find_excess(to - quarter, slice.depth() / 2, width, &excess_[excess_offset_of(slice, columns)]);
 }
 
 }  // namespace anysize::cpu

@@ -39,6 +39,10 @@ class StrassenFilter {
   const float* weights_of(const Slice& slice, int64_t strip) const {
     return floats_of(weights_) + offset_of(slice, strips_[strip]);
   }
+  /// As `StrassenBlock::column_excess`.
+  const float* excess_of(const Slice& slice, int64_t strip) const {
+    return excess_.data() + excess_offset_of(slice, strips_[strip]);
+  }
   int64_t bytes() const { return static_cast<int64_t>(weights_.bytes()); }
 
   /// These two undo the balance. No row's scale is above 1, so that no input overflows.
@@ -52,6 +56,10 @@ class StrassenFilter {
     return slice.first_row * ssize(column_scales_) + columns.begin * slice.depth();
   }
 
+  int64_t excess_offset_of(const Slice& slice, Range columns) const {
+    return 2 * ((&slice - slices_.data()) * ssize(column_scales_) + columns.begin);
+  }
+
   void pack_strip(const Kernels& simd, MatrixView weights, const Balance& balance, const Slice& slice, Range columns);
 
   std::vector<Slice> slices_;
@@ -59,6 +67,7 @@ class StrassenFilter {
   std::vector<float> row_scales_;
   std::vector<float> column_scales_;
   Tensor weights_;
+  std::vector<float> excess_;
 };
 
 }  // namespace anysize::cpu

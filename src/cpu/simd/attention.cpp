@@ -1,5 +1,6 @@
 // Attention's running softmax, and its weighted sums. Queries lie across the lanes, so nothing is reduced within a
 // vector.
+#include "base/arithmetic.h"
 #include "cpu/simd/math.h"
 #include "cpu/simd/tile.h"
 
@@ -39,7 +40,7 @@ HWY_INLINE Vec weigh(float* scores, int64_t rows, int64_t width, Vec peak) {
 void running_softmax(const RunningSoftmax& given) {
   const RunningSoftmax step = given;
   for (int64_t i = 0; i < step.mask_count; ++i) add_mask(step, step.masks[i]);
-  constexpr int Count = 4;
+  constexpr int Count = 3;
   const int64_t width = step.width;
   const int64_t whole = step.keys - step.keys % Count;
   for (int64_t query = 0; query < width; query += lanes) {
@@ -50,7 +51,7 @@ void running_softmax(const RunningSoftmax& given) {
     for (int64_t key = 0; key < whole; key += Count) {
       ANYSIZE_EACH(i) peaks[i] = larger(load(scores + (key + i) * width), peaks[i]);
     }
-    Vec peak = larger(larger(peaks[0], peaks[1]), larger(peaks[2], peaks[3]));
+    Vec peak = larger(larger(peaks[0], peaks[1]), peaks[2]);
     for (int64_t key = whole; key < step.keys; ++key) peak = larger(load(scores + key * width), peak);
     peak = hn::IfThenElse(peak > earlier + splat(slack), peak, earlier);
     store(peak, step.peaks + query);
@@ -70,7 +71,14 @@ void running_softmax(const RunningSoftmax& given) {
 /// A tile's rows are channels, so it reads the values across their rows.
 template <int Rows, int Width>
 HWY_NOINLINE void add_values_of(const RunningSoftmax& step, Source values, int64_t first, int64_t end) {
+  // The tallest tiles come first, and do the fetching.
+  int64_t fetched = 0;
+  const int64_t fetched_by_a_tile = first == 0 && end > 0 ? ceil_div(step.upcoming_row_count * Rows, end) : 0;
   for (int64_t channel = first; channel < end; channel += Rows) {
+    for (const int64_t stop = std::min(fetched + fetched_by_a_tile, step.upcoming_row_count); fetched < stop;
+         ++fetched) {
+      for (int64_t i = 0; i < step.result_rows; i += 16) __builtin_prefetch(step.upcoming_rows[fetched] + i, 0, 2);
+    }
     float* results = step.results + channel * Width * lanes;
     Vec sums[Rows * Width];
     ANYSIZE_UNROLL

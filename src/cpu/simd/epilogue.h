@@ -37,14 +37,14 @@ HWY_INLINE Vec spaced(Vec value) {
 template <Epilogue::Kind Activation, int Count, class StoreOne>
 HWY_INLINE void store_activated(const Epilogue* epilogue, Vec (&sums)[Count], const StoreOne& store_one) {
   const auto in_pairs = [&](const auto& activate) ANYSIZE_INLINE_LAMBDA {
-    static_assert(Count % 2 == 0);
     ANYSIZE_UNROLL
-    for (int i = 0; i < Count; i += 2) {
+    for (int i = 0; i + 1 < Count; i += 2) {
       const Vec first = activate(sums[i]);
       const Vec second = activate(sums[i + 1]);
       store_one(i, first);
       store_one(i + 1, second);
     }
+    if constexpr (Count % 2 == 1) store_one(Count - 1, activate(sums[Count - 1]));
   };
   if constexpr (Activation == Epilogue::Kind::clamp) {
     const Vec low = splat(epilogue->alpha);
@@ -90,7 +90,7 @@ inline bool fits_among_stores(const Epilogue& epilogue) {
 template <Epilogue::Kind Activation, int Rows, int Width>
 HWY_NOINLINE void activate_rows(const float* waiting, int64_t rows, float* const* outputs, int64_t offset) {
   constexpr bool is_swish = Activation == Epilogue::Kind::swish;
-  constexpr int Count = group_of(Rows * Width, is_swish ? 3 : 6);
+  constexpr int Count = group_of(Rows * Width, !is_swish ? 6 : Rows * Width % 3 == 0 ? 3 : 4);
   for (int64_t row = 0; row < rows; row += Rows, waiting += Rows * Width * lanes) {
     ANYSIZE_UNROLL
     for (int first = 0; first < Rows * Width; first += Count) {

@@ -109,6 +109,14 @@ struct SparseSlice {
 
 inline constexpr int64_t strassen_products = 7;
 
+/// What turns a pixel's sums into its outputs.
+struct StrassenPixel {
+  /// What its channels were divided by.
+  float scale;
+  /// By panel, as strassen.h explains.
+  float excess[2];
+};
+
 /// The way of a tile of pairs of pixels into the left operands of Strassen's products.
 struct StrassenInput {
   /// [tap][pair][2], with `tap_stride` pointers from one tap to the next.
@@ -120,8 +128,7 @@ struct StrassenInput {
   const float* zeros = nullptr;
   /// What each tap's channels are multiplied by.
   const float* channel_scales = nullptr;
-  /// Each pixel is then divided by a number, which is written here.
-  float* pixel_scales = nullptr;
+  StrassenPixel* factors = nullptr;
   /// [operand][vector of the depth][pair][lane]
   float* operands = nullptr;
 };
@@ -130,7 +137,7 @@ struct StrassenInput {
 struct StrassenBlock {
   /// Of whole tiles, one after another.
   const float* operands = nullptr;
-  const float* pixel_scales = nullptr;
+  const StrassenPixel* factors = nullptr;
   int64_t pairs = 0;
   /// Of an operand, which has half of the channels.
   int64_t depth = 0;
@@ -144,6 +151,8 @@ struct StrassenBlock {
   int64_t output_offset = 0;
   int64_t columns = 0;
   const float* column_scales = nullptr;
+  /// [pixel of a pair][column]
+  const float* column_excess = nullptr;
   const float* bias = nullptr;
   /// Whether the sums start from the output instead.
   bool accumulate = false;
@@ -152,6 +161,17 @@ struct StrassenBlock {
   bool fetches_outputs = false;
   /// Room for three more quarters of the weights.
   float* differences = nullptr;
+  /// Inputs of the next block, with twice `depth` channels. Each product fetches one of them.
+  const float* const* upcoming_pixels = nullptr;
+  int64_t upcoming_pixel_count = 0;
+};
+
+struct StrassenKernels {
+  /// Whether they take Winograd's inner product too.
+  bool uses_adders = false;
+  int64_t tile_pairs = 0;
+  void (*input)(const StrassenInput& tile) = nullptr;
+  void (*multiply)(const StrassenBlock& block) = nullptr;
 };
 
 /// One tile's way into the Winograd domain: `to[position * stride + channel]`, in whole vectors. Positions count
@@ -289,6 +309,10 @@ struct RunningSoftmax {
   /// The weighted sums of the earlier steps, which are rescaled to the new peaks.
   float* results = nullptr;
   int64_t result_rows = 0;
+
+  /// Rows of that length for the steps to come, which `add_values` fetches a few at a time.
+  const float* const* upcoming_rows = nullptr;
+  int64_t upcoming_row_count = 0;
 };
 
 struct Kernels {
@@ -302,8 +326,7 @@ struct Kernels {
   /// Among whole vectors.
   int64_t (*count_zeros)(const float* input, int64_t length) = nullptr;
   void (*sparse_gemm)(const SparseSlice& slice) = nullptr;
-  void (*strassen_input)(const StrassenInput& tile) = nullptr;
-  void (*strassen)(const StrassenBlock& block) = nullptr;
+  StrassenKernels strassen;
 
   /// For F(2x2, 3x3), then F(4x4, 3x3).
   void (*winograd_input[2])(const WinogradInput& tile) = {};

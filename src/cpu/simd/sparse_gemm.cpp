@@ -63,7 +63,7 @@ HWY_NOINLINE void multiply_slice(const SparseSlice& given) {
       for (const char* panel : panels) __builtin_prefetch(panel + (slice.upcoming + fetched) * sizeof(float), 0, 2);
     }
     const int64_t next = std::min(row + 1, slice.rows - 1);
-    if (slice.writes_masks) write_mask(next);
+    if (slice.writes_masks && next != row) write_mask(next);
     // After the last rows come the first of the next slice.
     const int64_t later = row + std::min(fetching_distance, slice.rows);
     const bool wraps = later >= slice.rows;

@@ -1,6 +1,7 @@
 // Strassen's seven products, a tile at a time. Most carry on from the sums of the one before, so few sums are stored.
 #include "cpu/simd/strassen.h"
 
+#include "base/arithmetic.h"
 #include "cpu/simd/epilogue.h"
 #include "cpu/simd/tile.h"
 
@@ -10,7 +11,17 @@ namespace {
 
 using Kind = Epilogue::Kind;
 
-/// In pairs. Fewer would only wait for their sums.
+struct Form {
+  /// Of a panel, in vectors.
+  int width = 0;
+  bool uses_adders = false;
+
+  constexpr int pairs() const { return pairs_in_a_tile(uses_adders); }
+  constexpr int64_t pixels() const { return int64_t{2} * pairs(); }
+  constexpr bool takes_inner_product() const { return uses_adders && width == 2; }
+};
+
+/// In pairs. Fewer would only wait for their sums, and the inner product's tile is no faster with fewer than its own.
 constexpr int short_tile = 4;
 
 /// Weights that a block's first tile makes, and leaves for the later ones. Between its multiplications that costs
@@ -21,15 +32,30 @@ struct Difference {
   const float* subtrahend = nullptr;
 };
 
+/// Of a tile: one pixel of each pair, and one panel. Its addresses are at hand, since a tile would wait for them.
+struct Quarter {
+  int64_t pixel;
+  int64_t panel;
+  /// Among the strip's columns.
+  int64_t column;
+  const float* column_scales;
+  const float* column_excess;
+  const float* bias;
+};
+
+/// A tile's steps are its products, and one more for C22.
+constexpr int last_step = strassen_products;
+
 /// What all tiles of a block share. They read the fields where they need them, since copies would be spilled.
-template <int Width>
-struct Strip : StrassenBlock {
-  static constexpr int64_t panel = Width * lanes;
+template <Form F>
+struct Strip {
+  static constexpr int64_t panel = F.width * lanes;
 
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the tiles' arrays are written before they are read
-  explicit Strip(const StrassenBlock& block) : StrassenBlock(block) {
-    const int64_t quarter = depth * panel;
-    const float* b11 = weights_of[a11] = weights;
+  explicit Strip(const StrassenBlock& given) : block(given), unfetched_pixels(given.upcoming_pixel_count) {
+    const int64_t quarter = block.depth * panel;
+    float* differences = block.differences;
+    const float* b11 = weights_of[a11] = block.weights;
     const float* t2 = weights_of[s2] = b11 + quarter;
     const float* b22 = weights_of[s4] = t2 + quarter;
     const float* b21 = weights_of[a12] = b22 + quarter;
@@ -38,23 +64,45 @@ struct Strip : StrassenBlock {
     difference_of[a22] = {differences + 2 * quarter, b21, t2};
     for (const Operand operand : {s1, s3, a22}) weights_of[operand] = difference_of[operand].to;
 
-    is_deferred = epilogue != nullptr && !fits_among_stores(*epilogue);
+    const auto quarter_at = [&](int64_t pixel, int64_t index) {
+      const int64_t column = index * panel;
+      return Quarter{pixel,
+                     index,
+                     column,
+                     block.column_scales + column,
+                     block.column_excess + 2 * pixel * panel + column,
+                     block.bias + column};
+    };
+    completed_by[a12] = quarter_at(0, 0);
+    completed_by[s4] = quarter_at(0, 1);
+    completed_by[a22] = quarter_at(1, 0);
+    completed_by[last_step] = quarter_at(1, 1);
+
+    is_deferred = block.epilogue != nullptr && !fits_among_stores(*block.epilogue);
     if (is_deferred) {
-      for (int64_t pixel = 0; pixel < tile_pixels; ++pixel) waiting_rows[pixel] = waiting[pixel];
-      // `activate_rows` reads one row past a short tile.
-      std::fill_n(waiting[2 * short_tile], 2 * panel, 0.0F);
-    } else if (epilogue != nullptr) {
-      kind = epilogue->kind;
+      for (int64_t pixel = 0; pixel < F.pixels(); ++pixel) waiting_rows[pixel] = waiting[pixel];
+    } else if (block.epilogue != nullptr) {
+      kind = block.epilogue->kind;
     }
   }
 
-  /// By operand. The products of A11, S2, S1 and S3 leave U1, U2, U3 and V here.
-  HWY_ALIGN float kept[s3 + 1][tile_rows * panel];
-  HWY_ALIGN float waiting[tile_pixels][2 * panel];
-  float* waiting_rows[tile_pixels];
+  /// Once none is left, what is in cache anyway.
+  const float* take_upcoming_pixel() {
+    return unfetched_pixels > 0 ? block.upcoming_pixels[--unfetched_pixels] : weights_of[s2];
+  }
 
+  /// U1, U2, U3 and V.
+  HWY_ALIGN float kept[4][F.pairs() * panel];
+  HWY_ALIGN float waiting[F.pixels()][2 * panel];
+  float* waiting_rows[F.pixels()];
+
+  /// A copy would wait for the stores of the strip before.
+  const StrassenBlock& block;
+  int64_t unfetched_pixels;
   const float* weights_of[strassen_products];
   Difference difference_of[strassen_products];
+  /// By step, for the four that complete one.
+  Quarter completed_by[last_step + 1];
   /// In each turn of a loop that subtracts.
   int64_t extra_fetches = 0;
   /// An epilogue that does not fit into the registers waits until a tile is complete.
@@ -62,31 +110,68 @@ struct Strip : StrassenBlock {
   Kind kind = Kind::identity;
 };
 
-template <int Rows, int Width, bool Subtracts>
-HWY_INLINE void add_products(Vec (&sums)[Rows * Width], const float*& inputs, const Strip<Width>& strip, int operand,
-                             Prefetcher& prefetcher) {
-  constexpr int64_t turn = lanes * Width * lanes;
+/// Two steps of the depth, in three multiplications for each row and not four. It takes every register, and left to
+/// itself the compiler spills a sum.
+template <class WeightsAt>
+HWY_INLINE void add_inner_products(Vec (&sums)[10], const float* inputs, const WeightsAt& weights_at) {
+#if HWY_TARGET == HWY_AVX2
+  const Vec weights[] = {weights_at(0), weights_at(1), weights_at(2), weights_at(3)};
+  __m256 a1;
+  __m256 a2;
+#define ANYSIZE_ROW(row, plain, paired)    \
+  "vbroadcastss " #row                     \
+  "*32(%[inputs]), %[a1]\n"                \
+  "vbroadcastss " #row                     \
+  "*32+4(%[inputs]), %[a2]\n"              \
+  "vfmadd231ps %[plain1], %[a1], %" #plain \
+  "\n"                                     \
+  "vfmadd231ps %[plain2], %[a2], %" #plain \
+  "\n"                                     \
+  "vaddps %[b2], %[a1], %[a1]\n"           \
+  "vaddps %[b1], %[a2], %[a2]\n"           \
+  "vfmadd231ps %[a1], %[a2], %" #paired "\n"
+  asm(ANYSIZE_ROW(0, 0, 1) ANYSIZE_ROW(1, 2, 3) ANYSIZE_ROW(2, 4, 5) ANYSIZE_ROW(3, 6, 7) ANYSIZE_ROW(4, 8, 9)
+      : "+x"(sums[0].raw), "+x"(sums[1].raw), "+x"(sums[2].raw), "+x"(sums[3].raw), "+x"(sums[4].raw),
+        "+x"(sums[5].raw), "+x"(sums[6].raw), "+x"(sums[7].raw), "+x"(sums[8].raw),
+        "+x"(sums[9].raw), [a1] "=&x"(a1), [a2] "=&x"(a2)
+      : [inputs] "r"(inputs), [plain1] "x"(weights[0].raw), [b1] "x"(weights[1].raw), [plain2] "x"(weights[2].raw),
+        [b2] "x"(weights[3].raw), "m"(*reinterpret_cast<const float(*)[4 * lanes + 2]>(inputs)));
+#undef ANYSIZE_ROW
+#endif
+}
+
+template <int Rows, Form F, bool Subtracts>
+HWY_INLINE void add_products(Vec (&sums)[Rows * F.width], const float*& inputs, const Strip<F>& strip, int operand,
+                             const float* upcoming_pixel, Prefetcher& prefetcher) {
+  constexpr int64_t turn = lanes * F.width * lanes;
   Difference difference = strip.difference_of[operand];
   const float* weights = Subtracts ? difference.minuend : strip.weights_of[operand];
-  const float* const end = weights + strip.depth * Width * lanes;
+  const float* const end = weights + strip.block.depth * F.width * lanes;
   do {
     prefetcher.advance();
     if constexpr (Subtracts) {
       for (int64_t i = 0; i < strip.extra_fetches; ++i) prefetcher.advance();
     }
+    // An operand has half of a pixel's channels.
+    for (int i = 0; i < 2 * lanes; i += 16) __builtin_prefetch(upcoming_pixel + i, 0, 2);
+    upcoming_pixel += 2 * lanes;
     ANYSIZE_UNROLL
-    for (int64_t k = 0; k < lanes; ++k) {
+    for (int64_t k = 0; k < lanes; k += F.takes_inner_product() ? 2 : 1) {
       const auto weights_at = [&](int v) ANYSIZE_INLINE_LAMBDA {
-        const int64_t at = (k * Width + v) * lanes;
+        const int64_t at = (k * F.width + v) * lanes;
         if constexpr (!Subtracts) return load(weights + at);
         const Vec made = load(weights + at) - load(difference.subtrahend + at);
         store(made, difference.to + at);
         return made;
       };
-      add_outer_product<Rows, Width>(
-          sums, [&](int r) { return inputs[r * lanes + k]; }, weights_at);
+      if constexpr (F.takes_inner_product()) {
+        add_inner_products(sums, inputs + k, weights_at);
+      } else {
+        add_outer_product<Rows, F.width>(
+            sums, [&](int r) { return inputs[r * lanes + k]; }, weights_at);
+      }
     }
-    inputs = opaque(inputs + tile_rows * lanes);
+    inputs = opaque(inputs + F.pairs() * lanes);
     weights = opaque(weights + turn);
     if constexpr (Subtracts) {
       difference.subtrahend += turn;
@@ -95,103 +180,108 @@ HWY_INLINE void add_products(Vec (&sums)[Rows * Width], const float*& inputs, co
   } while (weights != end);
 }
 
-/// Of a tile: one pixel of each pair, and one panel.
-struct Quarter {
-  int64_t pixel;
-  int64_t panel;
-};
-
-template <int Rows, int Width>
-HWY_INLINE void write_quarter(Vec (&sums)[Rows * Width], const Strip<Width>* strip, int64_t first_pixel,
-                              Quarter quarter) {
-  constexpr int Count = Rows * Width;
+template <int Rows, Form F>
+HWY_INLINE void write_quarter(Vec (&sums)[Rows * F.width], const Strip<F>* strip, int64_t first_pixel,
+                              const Quarter& quarter) {
+  constexpr int Count = Rows * F.width;
   const int64_t pixel = opaque(first_pixel + quarter.pixel);
-  const int64_t column = opaque(quarter.panel * Width * lanes);
-  const float* column_scales = opaque(strip->column_scales + column);
-  ANYSIZE_EACH(i) sums[i] *= load(column_scales + i % Width * lanes);
+  const StrassenPixel* factors = opaque(strip->block.factors + pixel);
+  if constexpr (F.takes_inner_product()) {
+    const Vec of_columns = load(quarter.column_excess + lanes);
+    const StrassenPixel* of_rows = factors;
+    ANYSIZE_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      of_rows = opaque(of_rows);
+      sums[2 * r + 1] = settled(sums[2 * r + 1] - of_columns - splat(of_rows[2 * r].excess[quarter.panel]));
+    }
+  }
+  const float* column_scales = opaque(quarter.column_scales);
+  ANYSIZE_EACH(i) sums[i] = settled(sums[i] * load(column_scales + i % F.width * lanes));
 
-  const float* pixel_scales = opaque(strip->pixel_scales + pixel);
+  factors = opaque(factors);
   const auto scale_and_add = [&](const auto& start_of) ANYSIZE_INLINE_LAMBDA {
     ANYSIZE_EACH(i)
-    sums[i] = hn::MulAdd(sums[i], splat(pixel_scales[i / Width * 2]), load(start_of(i / Width) + i % Width * lanes));
+    sums[i] =
+        hn::MulAdd(sums[i], splat(factors[i / F.width * 2].scale), load(start_of(i / F.width) + i % F.width * lanes));
   };
-  float* const* outputs = opaque(strip->outputs + pixel);
-  int64_t offset = opaque(strip->output_offset + column);
-  if (strip->accumulate) {
+  float* const* outputs = opaque(strip->block.outputs + pixel);
+  int64_t offset = opaque(strip->block.output_offset + quarter.column);
+  if (strip->block.accumulate) {
     scale_and_add([&](int row) { return outputs[2 * row] + offset; });
   } else {
-    const float* bias = opaque(strip->bias + column);
+    const float* bias = opaque(quarter.bias);
     scale_and_add([&](int /*row*/) { return bias; });
   }
 
   if (strip->is_deferred) {
     outputs = strip->waiting_rows + quarter.pixel;
-    offset = column;
-  } else if (strip->residuals != nullptr) {
-    const float* const* residuals = opaque(strip->residuals + pixel);
-    ANYSIZE_EACH(i) sums[i] += load(residuals[i / Width * 2] + offset + i % Width * lanes);
+    offset = quarter.column;
+  } else if (strip->block.residuals != nullptr) {
+    const float* const* residuals = opaque(strip->block.residuals + pixel);
+    ANYSIZE_EACH(i) sums[i] += load(residuals[i / F.width * 2] + offset + i % F.width * lanes);
   }
   float* row = nullptr;
   const auto store_one = [&](int i, Vec value) ANYSIZE_INLINE_LAMBDA {
-    if (i % Width == 0) row = opaque(opaque(outputs)[i / Width * 2] + offset);
-    store(value, row + i % Width * lanes);
+    if (i % F.width == 0) row = opaque(opaque(outputs)[i / F.width * 2] + offset);
+    store(value, row + i % F.width * lanes);
   };
-  store_activated(strip->kind, strip->epilogue, sums, store_one);
+  store_activated(strip->kind, strip->block.epilogue, sums, store_one);
 }
 
 /// From where a tile waits to its outputs.
-template <int Width>
-HWY_NOINLINE void finish_deferred(const Strip<Width>& strip, int64_t first_pixel, int64_t pixels) {
-  constexpr int width = 2 * Width;
-  const Epilogue& epilogue = *strip.epilogue;
-  float* const* outputs = strip.outputs + first_pixel;
-  const int64_t offset = strip.output_offset;
-  if (strip.residuals == nullptr && !epilogue.is_scaled) {
+template <Form F>
+HWY_NOINLINE void finish_deferred(const Strip<F>& strip, int64_t first_pixel, int64_t pixels) {
+  constexpr int width = 2 * F.width;
+  const Epilogue& epilogue = *strip.block.epilogue;
+  float* const* outputs = strip.block.outputs + first_pixel;
+  const int64_t offset = strip.block.output_offset;
+  if (strip.block.residuals == nullptr && !epilogue.is_scaled) {
     if (epilogue.kind == Kind::swish)
-      return activate_rows<Kind::swish, 3, width>(strip.waiting[0], pixels, outputs, offset);
+      return activate_rows<Kind::swish, 2, width>(strip.waiting[0], pixels, outputs, offset);
     if (epilogue.kind == Kind::gelu)
-      return activate_rows<Kind::gelu, 3, width>(strip.waiting[0], pixels, outputs, offset);
+      return activate_rows<Kind::gelu, 2, width>(strip.waiting[0], pixels, outputs, offset);
   }
   constexpr int Count = 2 * width;
   for (int64_t pixel = 0; pixel < pixels; pixel += 2) {
     Vec sums[Count];
     ANYSIZE_EACH(i) sums[i] = load(strip.waiting[pixel + i / width] + i % width * lanes);
-    finish<width>(&epilogue, strip.bias, sums, [&]() ANYSIZE_INLINE_LAMBDA {
-      if (strip.residuals == nullptr) return;
-      ANYSIZE_EACH(i) sums[i] += load(strip.residuals[first_pixel + pixel + i / width] + offset + i % width * lanes);
+    finish<width>(&epilogue, strip.block.bias, sums, [&]() ANYSIZE_INLINE_LAMBDA {
+      if (strip.block.residuals == nullptr) return;
+      ANYSIZE_EACH(i)
+      sums[i] += load(strip.block.residuals[first_pixel + pixel + i / width] + offset + i % width * lanes);
     });
     ANYSIZE_EACH(i) store(sums[i], outputs[pixel + i / width] + offset + i % width * lanes);
   }
 }
 
-template <int Rows, int Width>
-HWY_INLINE void fetch_quarter(const Strip<Width>& strip, int64_t first_pixel, Quarter quarter) {
-  const int64_t pixel = opaque(first_pixel + quarter.pixel);
-  const int64_t offset = strip.output_offset + quarter.panel * Width * lanes;
-  prefetch_rows<Rows, Width, 2>(opaque(strip.outputs + pixel), offset);
-  if (strip.residuals != nullptr) prefetch_rows<Rows, Width, 2>(opaque(strip.residuals + pixel), offset);
+template <int Rows, Form F>
+HWY_INLINE void fetch_quarter(const Strip<F>& strip, int64_t first_pixel, int index) {
+  const int64_t pixel = opaque(first_pixel + (index & 1));
+  const int64_t offset = strip.block.output_offset + (index >> 1) * strip.panel;
+  prefetch_rows<Rows, F.width, 2>(opaque(strip.block.outputs + pixel), offset);
+  if (strip.block.residuals != nullptr) prefetch_rows<Rows, F.width, 2>(opaque(strip.block.residuals + pixel), offset);
 }
 
-/// A tile's steps are its products, and one more for C22. They are a loop, so that their code is there once.
-template <int Rows, int Width>
-HWY_NOINLINE void multiply_tiles(Strip<Width>* strip, int64_t first_tile, int64_t end_tile, Prefetcher& shared) {
-  constexpr int Count = Rows * Width;
-  constexpr int last_step = strassen_products;
+/// A tile's steps are a loop, so that their code is there once.
+template <int Rows, Form F>
+HWY_NOINLINE void multiply_tiles(Strip<F>* strip, int64_t first_tile, int64_t end_tile, Prefetcher& shared) {
+  constexpr int Count = Rows * F.width;
   Prefetcher prefetcher = shared;
-  const float* inputs = strip->operands + first_tile * strassen_products * tile_rows * strip->depth;
-  for (int64_t pixel = first_tile * tile_pixels; pixel < end_tile * tile_pixels; pixel += tile_pixels) {
-    const auto kept = [&](int step, int i) { return strip->kept[step] + i * lanes; };
+  const float* inputs = strip->block.operands + first_tile * strassen_products * F.pairs() * strip->block.depth;
+  for (int64_t pixel = first_tile * F.pixels(); pixel < end_tile * F.pixels(); pixel += F.pixels()) {
+    // By the step that leaves them: those of A11, S2, S1 and S3.
+    const auto kept = [&](int step, int i) { return strip->kept[std::min(step, 3)] + i * lanes; };
     Vec sums[Count];
     ANYSIZE_EACH(i) sums[i] = splat(0);
     for (int step = 0; step <= last_step; step = opaque(step + 1)) {
       strip = opaque(strip);
-      if (step < 4 && strip->fetches_outputs) fetch_quarter<Rows>(*strip, pixel, {step & 1, step >> 1});
+      if (step < 4 && strip->block.fetches_outputs) fetch_quarter<Rows>(*strip, pixel, step);
       if (step == last_step) {
         ANYSIZE_EACH(i) sums[i] = load(kept(s1, i)) + load(kept(s3, i));
       } else if (pixel == 0 && strip->difference_of[step].to != nullptr) {
-        add_products<Rows, Width, true>(sums, inputs, *strip, step, prefetcher);
+        add_products<Rows, F, true>(sums, inputs, *strip, step, strip->take_upcoming_pixel(), prefetcher);
       } else {
-        add_products<Rows, Width, false>(sums, inputs, *strip, step, prefetcher);
+        add_products<Rows, F, false>(sums, inputs, *strip, step, strip->take_upcoming_pixel(), prefetcher);
       }
 
       strip = opaque(strip);
@@ -200,9 +290,7 @@ HWY_NOINLINE void multiply_tiles(Strip<Width>* strip, int64_t first_tile, int64_
         if (step != s3) continue;
         ANYSIZE_EACH(i) sums[i] += load(kept(s2, i));
       } else {
-        // S4 completes C12, A12 completes C11, and A22 completes C21.
-        const Quarter quarter = {step >= a22 ? 1 : 0, step == s4 || step == last_step ? 1 : 0};
-        write_quarter<Rows, Width>(sums, strip, pixel, quarter);
+        write_quarter<Rows, F>(sums, strip, pixel, *opaque(strip->completed_by + step));
         strip = opaque(strip);
         if (step == s4) {
           ANYSIZE_EACH(i) sums[i] = load(kept(a11, i));
@@ -216,28 +304,36 @@ HWY_NOINLINE void multiply_tiles(Strip<Width>* strip, int64_t first_tile, int64_
   shared = prefetcher;
 }
 
-template <int Width = widest_tile>
-void strassen(const StrassenBlock& block) {
-  if constexpr (Width > 1) {
-    if (block.columns < 2 * Width * lanes) return strassen<Width - 1>(block);
+template <Form F>
+void multiply(const StrassenBlock& block) {
+  if constexpr (F.width > 1) {
+    if (block.columns < 2 * F.width * lanes) return multiply<Form{F.width - 1, F.uses_adders}>(block);
   }
-  Strip<Width> strip(block);
+  Strip<F> strip(block);
   // Where tiles are few, a cache line for each turn would not keep up with the weights.
-  const int64_t tiles = (block.pairs + tile_rows - 1) / tile_rows;
-  constexpr int64_t floats_in_a_turn = 4 * lanes * Width * lanes;
+  const int64_t tiles = ceil_div(block.pairs, F.pairs());
+  constexpr int64_t floats_in_a_turn = 4 * lanes * F.width * lanes;
   strip.extra_fetches = std::max<int64_t>(floats_in_a_turn / 16 - strassen_products * tiles + 2, 0) / 3;
   Prefetcher prefetcher(block.upcoming, floats_in_a_turn, strassen_products * tiles + 3 * strip.extra_fetches);
 
-  const int64_t whole_tiles = (block.pairs + tile_rows - short_tile - 1) / tile_rows;
-  multiply_tiles<tile_rows>(&strip, 0, whole_tiles, prefetcher);
-  if (whole_tiles < tiles) multiply_tiles<short_tile>(&strip, whole_tiles, tiles, prefetcher);
+  if constexpr (F.uses_adders) {
+    multiply_tiles<F.pairs()>(&strip, 0, tiles, prefetcher);
+  } else {
+    const int64_t whole_tiles = ceil_div(block.pairs - short_tile, F.pairs());
+    multiply_tiles<F.pairs()>(&strip, 0, whole_tiles, prefetcher);
+    if (whole_tiles < tiles) multiply_tiles<short_tile>(&strip, whole_tiles, tiles, prefetcher);
+  }
 }
 
 }  // namespace
 
-void add_strassen(Kernels& table) {
-  table.strassen_input = strassen_input;
-  table.strassen = strassen<>;
+void add_strassen(Kernels& table, bool has_spare_adders) {
+  const bool uses_adders = has_spare_adders && has_inner_product;
+  table.strassen = {
+      .uses_adders = uses_adders,
+      .tile_pairs = pairs_in_a_tile(uses_adders),
+      .multiply = uses_adders ? multiply<Form{widest_tile, has_inner_product}> : multiply<Form{widest_tile, false}>};
+  add_strassen_input(table.strassen);
 }
 
 }  // namespace anysize::cpu::HWY_NAMESPACE

@@ -136,8 +136,8 @@ HWY_INLINE Vec leak(Vec x, Vec slope) { return hn::IfThenElse(x < splat(0), x * 
 inline constexpr struct HardGate { float slope = 1.0F / 6, shift = 0.5F, low = 0, high = 1; } hard_gate;
 
 HWY_INLINE Vec hard_swish(Vec x) {
-  constexpr HardGate gate = hard_gate;
-  return x * clamp(hn::MulAdd(x, splat(gate.slope), splat(gate.shift)), splat(gate.low), splat(gate.high));
+  const Vec gate = hn::MulAdd(x, splat(hard_gate.slope), splat(hard_gate.shift));
+  return x * clamp(gate, splat(hard_gate.low), splat(hard_gate.high));
 }
 
 void unary(Function function, float alpha, float beta, const float* from, float* to, int64_t count);
@@ -145,7 +145,7 @@ void unary(Function function, float alpha, float beta, const float* from, float*
 // Each file fills in its own entries of the table.
 void add_gemm(Kernels& table);
 void add_sparse_gemm(Kernels& table);
-void add_strassen(Kernels& table);
+void add_strassen(Kernels& table, bool has_spare_adders);
 void add_winograd(Kernels& table);
 void add_depthwise(Kernels& table);
 void add_pool(Kernels& table);
