@@ -1,4 +1,4 @@
-// Depthwise rows of a whole 3x3 or 5x5 window at stride 1, on AVX2. A block at either end of the row has code of its
+// Depthwise rows of a 3x3 or 5x5 window at stride 1, on AVX2. A block at either end of the row has code of its
 // own, so none tests for padding. As in flat_gemm.cpp, fields are read where they are needed.
 #include "cpu/simd/depthwise.h"
 #include "cpu/simd/epilogue.h"
@@ -44,9 +44,13 @@ HWY_NOINLINE void convolve_flat_blocks(const DepthwiseRow* row, int64_t x, int64
       if (row->ahead != 0 && channel % 16 == 0) fetch_later_outputs<Count>(*row, output + channel);
       Vec sums[Count];
       ANYSIZE_EACH(i) sums[i] = load(row->bias + channel);
+      // The first and last rows of a picture have fewer runs, whose weights are still neighbours.
       ANYSIZE_UNROLL
-      for (int y = 0; y < Taps; ++y, weights += Taps * lanes)
-        add_window_row<Taps, Side>(sums, row->runs[y].row + (start + channel), step, weights);
+      for (int y = 0; y < Taps; ++y) {
+        if (y > Taps / 2 && y == row->run_count) break;
+        add_window_row<Taps, Side>(sums, row->runs[y].row + (start + channel), step, weights + y * Taps * lanes);
+      }
+      weights += Taps * Taps * lanes;
 
       float* to = opaque(output + channel);
       const Epilogue* epilogue = opaque(row)->epilogue;
@@ -74,8 +78,9 @@ void convolve_flat_stretch(const DepthwiseRow& row, int64_t x, int64_t end) {
 
 template <int Taps>
 bool convolve_flat_row_of(const DepthwiseRow& row) {
-  const bool is_square = row.run_length == Taps && row.run_count == Taps && row.weights_stride == lanes * Taps * Taps;
-  if (!is_square || row.runs[0].first != Taps / 2 || row.runs[0].end != row.width + Taps / 2) return false;
+  const bool is_square = row.run_length == Taps && row.weights_stride == lanes * Taps * Taps;
+  if (!is_square || row.run_count <= Taps / 2) return false;
+  if (row.runs[0].first != Taps / 2 || row.runs[0].end != row.width + Taps / 2) return false;
   const int64_t joint = end_of_wide_blocks(row.width);
   convolve_flat_stretch<Taps, wide_block>(row, 0, joint);
   convolve_flat_stretch<Taps, narrow_block>(row, joint, row.width);
@@ -86,7 +91,7 @@ bool convolve_flat_row_of(const DepthwiseRow& row) {
 
 bool convolve_flat_row(const DepthwiseRow& row) {
   // No block may touch both ends.
-  const bool is_regular = row.stride == 1 && row.width >= 2 * narrow_block && row.channels % lanes == 0;
+  const bool is_regular = row.stride == 1 && row.width > wide_block && row.channels % lanes == 0;
   return is_regular && row.residual == nullptr && fits_among_stores(*row.epilogue) &&
          (convolve_flat_row_of<3>(row) || convolve_flat_row_of<5>(row));
 }
