@@ -113,7 +113,7 @@ inline constexpr int64_t strassen_products = 7;
 struct StrassenPixel {
   /// What its channels were divided by.
   float scale;
-  /// By panel, as strassen.h explains.
+  /// By panel, as inner_product.h explains.
   float excess[2];
 };
 

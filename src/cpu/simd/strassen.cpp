@@ -66,12 +66,8 @@ struct Strip {
 
     const auto quarter_at = [&](int64_t pixel, int64_t index) {
       const int64_t column = index * panel;
-      return Quarter{pixel,
-                     index,
-                     column,
-                     block.column_scales + column,
-                     block.column_excess + 2 * pixel * panel + column,
-                     block.bias + column};
+      const float* excess = block.column_excess + 2 * pixel * panel + column;
+      return Quarter{pixel, index, column, block.column_scales + column, excess, block.bias + column};
     };
     completed_by[a12] = quarter_at(0, 0);
     completed_by[s4] = quarter_at(0, 1);
@@ -110,36 +106,6 @@ struct Strip {
   Kind kind = Kind::identity;
 };
 
-/// Two steps of the depth, in three multiplications for each row and not four. It takes every register, and left to
-/// itself the compiler spills a sum.
-template <class WeightsAt>
-HWY_INLINE void add_inner_products(Vec (&sums)[10], const float* inputs, const WeightsAt& weights_at) {
-#if HWY_TARGET == HWY_AVX2
-  const Vec weights[] = {weights_at(0), weights_at(1), weights_at(2), weights_at(3)};
-  __m256 a1;
-  __m256 a2;
-#define ANYSIZE_ROW(row, plain, paired)    \
-  "vbroadcastss " #row                     \
-  "*32(%[inputs]), %[a1]\n"                \
-  "vbroadcastss " #row                     \
-  "*32+4(%[inputs]), %[a2]\n"              \
-  "vfmadd231ps %[plain1], %[a1], %" #plain \
-  "\n"                                     \
-  "vfmadd231ps %[plain2], %[a2], %" #plain \
-  "\n"                                     \
-  "vaddps %[b2], %[a1], %[a1]\n"           \
-  "vaddps %[b1], %[a2], %[a2]\n"           \
-  "vfmadd231ps %[a1], %[a2], %" #paired "\n"
-  asm(ANYSIZE_ROW(0, 0, 1) ANYSIZE_ROW(1, 2, 3) ANYSIZE_ROW(2, 4, 5) ANYSIZE_ROW(3, 6, 7) ANYSIZE_ROW(4, 8, 9)
-      : "+x"(sums[0].raw), "+x"(sums[1].raw), "+x"(sums[2].raw), "+x"(sums[3].raw), "+x"(sums[4].raw),
-        "+x"(sums[5].raw), "+x"(sums[6].raw), "+x"(sums[7].raw), "+x"(sums[8].raw),
-        "+x"(sums[9].raw), [a1] "=&x"(a1), [a2] "=&x"(a2)
-      : [inputs] "r"(inputs), [plain1] "x"(weights[0].raw), [b1] "x"(weights[1].raw), [plain2] "x"(weights[2].raw),
-        [b2] "x"(weights[3].raw), "m"(*reinterpret_cast<const float(*)[4 * lanes + 2]>(inputs)));
-#undef ANYSIZE_ROW
-#endif
-}
-
 template <int Rows, Form F, bool Subtracts>
 HWY_INLINE void add_products(Vec (&sums)[Rows * F.width], const float*& inputs, const Strip<F>& strip, int operand,
                              const float* upcoming_pixel, Prefetcher& prefetcher) {
@@ -165,7 +131,7 @@ HWY_INLINE void add_products(Vec (&sums)[Rows * F.width], const float*& inputs, 
         return made;
       };
       if constexpr (F.takes_inner_product()) {
-        add_inner_products(sums, inputs + k, weights_at);
+        add_inner_products(sums, inputs + k, {weights_at(0), weights_at(1), weights_at(2), weights_at(3)});
       } else {
         add_outer_product<Rows, F.width>(
             sums, [&](int r) { return inputs[r * lanes + k]; }, weights_at);
@@ -325,14 +291,17 @@ void multiply(const StrassenBlock& block) {
   }
 }
 
+template <bool UsesAdders>
+StrassenKernels strassen_kernels() {
+  constexpr Form form = {widest_tile, UsesAdders};
+  return {.uses_adders = UsesAdders, .tile_pairs = form.pairs(), .multiply = multiply<form>};
+}
+
 }  // namespace
 
 void add_strassen(Kernels& table, bool has_spare_adders) {
-  const bool uses_adders = has_spare_adders && has_inner_product;
-  table.strassen = {
-      .uses_adders = uses_adders,
-      .tile_pairs = pairs_in_a_tile(uses_adders),
-      .multiply = uses_adders ? multiply<Form{widest_tile, has_inner_product}> : multiply<Form{widest_tile, false}>};
+  table.strassen = strassen_kernels<false>();
+  if (has_spare_adders) table.strassen = strassen_kernels<has_inner_product>();
   add_strassen_input(table.strassen);
 }
 

@@ -8,13 +8,10 @@
 //   C11 = U1 + A12 B21   C12 = U3 + S4 B22   C21 = U2 + A22 T4 + V   C22 = U3 + V.
 // T1, T3 and T4 are made as they are needed, so the weights take no more memory than a plain GEMM's.
 //
-// Where a processor has adders beside its multipliers, a panel's second vector also takes two steps of the depth in one
-// multiplication, by Winograd's inner product:
-//   a1 b1 + a2 b2 = (a1 + b2) (a2 + b1) - a1 a2 - b1 b2.
-// The last two terms are the excess. Its sums belong to a pixel or to a column alone, and are taken off at the end.
+// Where a processor has spare adders, the products use the inner product of inner_product.h.
 #pragma once
 
-#include "cpu/simd/vector.h"
+#include "cpu/simd/inner_product.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace anysize::cpu::HWY_NAMESPACE {
@@ -23,11 +20,7 @@ namespace anysize::cpu::HWY_NAMESPACE {
 enum Operand { a11, s2, s1, s4, a12, s3, a22 };
 static_assert(a22 + 1 == strassen_products);
 
-/// It is compiled only where it has been measured to pay.
-inline constexpr bool has_inner_product = HWY_TARGET == HWY_AVX2;
-
-/// The inner product holds two steps of the weights and of a row, which leaves ten registers for sums.
-constexpr int pairs_in_a_tile(bool uses_adders) { return uses_adders ? 5 : tile_rows; }
+constexpr int pairs_in_a_tile(bool uses_adders) { return uses_adders ? inner_product_rows : tile_rows; }
 
 void add_strassen_input(StrassenKernels& table);
 

@@ -139,7 +139,8 @@ void strassen_input(const StrassenInput& given) {
 }  // namespace
 
 void add_strassen_input(StrassenKernels& table) {
-  table.input = table.uses_adders ? strassen_input<has_inner_product> : strassen_input<false>;
+  table.input = strassen_input<false>;
+  if (table.uses_adders) table.input = strassen_input<has_inner_product>;
 }
 
 }  // namespace anysize::cpu::HWY_NAMESPACE
