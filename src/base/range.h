@@ -11,6 +11,7 @@ struct Range {
   int64_t begin = 0;
   int64_t end = 0;
 
+  Range shifted(int64_t by) const { return {begin + by, end + by}; }
   int64_t size() const { return end - begin; }
   bool operator==(const Range& other) const = default;
 

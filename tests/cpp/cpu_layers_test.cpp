@@ -406,6 +406,22 @@ TEST(CpuChains, AWideningAndADepthwiseLayerGoInSlabsOfChannels) {
   });
 }
 
+TEST(CpuChains, TotalsCountEachOutputOnceWhereBlocksOverlap) {
+  for (const int64_t dilation : {1, 2}) {
+    for (const int64_t kernel : {3, 5}) {
+      GraphBuilder graph;
+      const ValueId wide = add_conv(graph, channels_last_input(graph, {-1, -1, -1, 8}), same_padded(8, 72, 1));
+      ConvShape depthwise = same_padded(72, 72, kernel, 1, 72);
+      depthwise.dilations = Shape(2, dilation);
+      depthwise.pads = Shape(4, kernel / 2 * dilation);
+      graph.output(graph.add("GlobalAveragePool", {graph.add("HardSwish", {add_conv(graph, wide, depthwise)})}));
+      std::vector<test::Run> runs;
+      for (const int64_t width : {9, 10, 13, 15, 17, 23}) runs.push_back({{1, 40, width * dilation - dilation / 2, 8}});
+      EXPECT_TRUE(check_fast_kernels(graph.graph(), runs).contains("pointwise > depthwise > totals"));
+    }
+  }
+}
+
 TEST(CpuChains, GiveTheSameResultInBandsAsWhole) {
   std::set<std::string> kernels;
   for_all(14, [&] {

@@ -134,12 +134,21 @@ class Chain final : public Kernel {
     int64_t parts() const { return strips * slabs; }
   };
 
-  /// What a thread's rings hold.
-  struct Progress {
-    /// The task that can carry on from them.
-    int64_t next_task = -1;
+  /// One part of one image on its way through a thread's rings.
+  struct Passage {
+    PerLink<LayerCall> calls;
+    int64_t image = 0;
+    /// The part's own, if the chain has totals.
+    Target row_sums;
+    std::byte* scratch = nullptr;
     /// Each link's output is done up to this row.
     PerLink<int64_t> done = {};
+  };
+
+  struct Progress {
+    /// The task that can carry on with the passage.
+    int64_t next_task = -1;
+    std::optional<Passage> passage;
   };
 
   int64_t last() const { return ssize(links_) - 1; }
@@ -176,7 +185,7 @@ class Chain final : public Kernel {
     const Image picture = Image::of(launch.outputs[0]);
     ScratchAllocator allocator(launch.scratch);
     const Target row_sums = ChannelTotals::allocate_row_sums(picture, allocator);
-    if (!has_row_sums) totals_->add_all_rows(picture, row_sums);
+    if (!has_row_sums) totals_->sum_all_rows(*links_[last()].layer, picture, row_sums);
     totals_->finish(picture, row_sums, launch.outputs[1].as<float>());
   }
 
@@ -337,6 +346,15 @@ class Chain final : public Kernel {
     return most;
   }
 
+  /// A depthwise layer would wait for the lines that it writes, where the GEMM before it has time to fetch them.
+  bool fetches_output_early(const LayerCall& last_call) const {
+    const Image& output = last_call.output;
+    const Layer::Traits& traits = links_[last()].traits;
+    const bool keeps_size = traits.rows.window.stride == 1 && last_call.input.width == output.width;
+    return links_[last() - 1].traits.fetches_later_outputs && traits.is_channelwise && keeps_size &&
+           output.row_stride == output.width * output.pixel_stride;
+  }
+
   void run_in_bands(const PerLink<LayerCall>& whole, const Banding& banding, Target row_sums,
                     std::byte* scratch) const {
     const int64_t per_thread = bytes_for_a_thread(whole, banding);
@@ -355,34 +373,48 @@ class Chain final : public Kernel {
       stretch.part(task % pieces, pieces, banding.band).for_each_line(height, [&](int64_t line, Range rows) {
         ScratchAllocator allocator(scratch + thread * per_thread);
         Progress& progress = *allocator.take<Progress>(1);
-        if (task != progress.next_task || task % pieces == 0 || rows.begin == 0) progress.done = {};
+        if (task != progress.next_task || task % pieces == 0 || rows.begin == 0)
+          start(progress.passage.emplace(Passage{whole}), banding, line, row_sums, allocator);
         progress.next_task = task + 1;
-        PerLink<LayerCall> calls = whole;
-        std::byte* own_scratch = allocate_rings(calls, banding, line % banding.parts(), allocator);
-        const int64_t image = line / banding.parts();
-        for (int64_t top = rows.begin; top < std::min(rows.end, output.height); top += banding.band) {
-          const Range band = {top, std::min({top + banding.band, rows.end, output.height})};
-          run_band(calls, image, band, progress.done, own_scratch);
-          if (row_sums.data == nullptr) continue;
-          const LayerCall& call = calls[last()];
-          totals_->add_rows(call.output, image, band, {row_sums.data + call.first_channel, row_sums.stride});
-        }
+        const int64_t end = std::min(rows.end, output.height);
+        for (int64_t top = rows.begin; top < end; top += banding.band)
+          run_band(*progress.passage, {top, std::min(top + banding.band, end)});
       });
     });
   }
 
-  void run_band(PerLink<LayerCall>& calls, int64_t image, Range band, PerLink<int64_t>& done,
-                std::byte* scratch) const {
+  /// `line` counts through the parts of all images.
+  void start(Passage& passage, const Banding& banding, int64_t line, Target row_sums,
+             ScratchAllocator& allocator) const {
+    passage.image = line / banding.parts();
+    passage.scratch = allocate_rings(passage.calls, banding, line % banding.parts(), allocator);
+    LayerCall& call = passage.calls[last()];
+    call.is_output_fetched = fetches_output_early(call);
+    if (row_sums.data != nullptr)
+      passage.row_sums = {row_sums[passage.image * call.output.height] + call.first_channel, row_sums.stride};
+  }
+
+  void run_band(Passage& passage, Range band) const {
+    auto& [calls, image, row_sums, scratch, done] = passage;
     PerLink<Range> todo = {};
     todo[last()] = band;
     for (int64_t i = last(); i > 0 && todo[i].size() > 0; --i) {
       const Range read = rows_read(calls[i], i, {todo[i].begin, round_up(todo[i].end, links_[i].traits.rows.multiple)});
       todo[i - 1] = {std::max(read.begin, done[i - 1]), std::min(read.end, calls[i].input.height)};
     }
+    const Image& output = calls[last()].output;
+    if (calls[last()].is_output_fetched) calls[last() - 1].later_outputs = output.pixels(image, band.begin);
+    // Another core may have these lines, and the earlier links leave time for them to arrive.
+    for (int64_t y = band.begin; y < band.end && row_sums.data != nullptr; ++y)
+      std::fill_n(row_sums[y], output.channels, 0.0F);
     for (int64_t i = 0; i <= last(); ++i) {
       if (todo[i].size() <= 0 || calls[i].output.width == 0) continue;
       calls[i].resumes = done[i] == todo[i].begin;
-      links_[i].layer->run_rows(calls[i], image, todo[i], scratch);
+      if (i == last() && row_sums.data != nullptr) {
+        links_[i].layer->run_and_sum_rows(calls[i], image, band, row_sums, scratch);
+      } else {
+        links_[i].layer->run_rows(calls[i], image, todo[i], scratch);
+      }
       done[i] = todo[i].end;
     }
   }

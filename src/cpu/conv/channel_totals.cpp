@@ -8,22 +8,17 @@ Target ChannelTotals::allocate_row_sums(const Image& picture, ScratchAllocator& 
   return {allocator.take<float>(checked_multiply(picture.batch * picture.height, picture.channels)), picture.channels};
 }
 
-void ChannelTotals::add_rows(const Image& slab, int64_t image, Range rows, Target row_sums) const {
-  for (int64_t y = rows.begin; y < rows.end; ++y) {
-    machine_.simd.reduce_columns(Reduction::sum, slab.read(image, y), 1, row_sums[image * slab.height + y], slab.width,
-                                 slab.channels);
-  }
-}
-
-void ChannelTotals::add_all_rows(const Image& picture, Target row_sums) const {
+void ChannelTotals::sum_all_rows(const Layer& layer, const Image& picture, Target row_sums) const {
   if (picture.pixel_count() == 0) return;
   const double cycles = static_cast<double>(picture.pixel_count() * picture.channels) / 6;
   // Flushed as a chain's own loop is, for the same bits.
   const int64_t tasks = machine_.task_count(picture.batch * picture.height, cycles);
   machine_.for_each_flushed(tasks, [&](int64_t task, int /*thread*/) {
-    Range{0, picture.batch * picture.height}
-        .part(task, tasks)
-        .for_each_line(picture.height, [&](int64_t image, Range rows) { add_rows(picture, image, rows, row_sums); });
+    const Range mine = Range{0, picture.batch * picture.height}.part(task, tasks);
+    std::fill(row_sums[mine.begin], row_sums[mine.end], 0.0F);
+    mine.for_each_line(picture.height, [&](int64_t image, Range rows) {
+      layer.sum_rows(picture, image, rows, row_sums.from(image * picture.height));
+    });
   });
 }
 

@@ -14,10 +14,8 @@ class ChannelTotals {
   /// [image][row][channel]
   static Target allocate_row_sums(const Image& picture, ScratchAllocator& allocator);
 
-  /// `slab` has all columns, and its channels are those of `row_sums` from the first on.
-  void add_rows(const Image& slab, int64_t image, Range rows, Target row_sums) const;
-  /// On all threads.
-  void add_all_rows(const Image& picture, Target row_sums) const;
+  /// On all threads, of what `layer` has written.
+  void sum_all_rows(const Layer& layer, const Image& picture, Target row_sums) const;
   /// `totals` is a dense [image][channel].
   void finish(const Image& picture, Target row_sums, float* totals) const;
 

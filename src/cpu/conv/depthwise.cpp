@@ -36,6 +36,22 @@ class DepthwiseConv final : public ConvolutionLayer {
   }
 
   void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* scratch) const override {
+    run_and_sum_rows(call, image, rows, {}, scratch);
+  }
+
+  /// In the order in which the outputs leave the kernel's registers.
+  void sum_rows(const Image& output, int64_t image, Range rows, Target sums) const override {
+    for (int64_t y = rows.begin; y < rows.end; ++y) {
+      for (int64_t phase = 0; phase < std::min(phases(), output.width); ++phase) {
+        simd().add_in_turn({output.read(image, y)[phase], phases() * output.pixel_stride}, sums[y],
+                           ceil_div(output.width - phase, phases()), output.channels);
+      }
+    }
+  }
+
+  /// `sums` may have no data.
+  void run_and_sum_rows(const LayerCall& call, int64_t image, Range rows, Target sums,
+                        std::byte* scratch) const override {
     // Wide layers go a slab of channels at a time, so that the input rows are still in cache for the next output row.
     constexpr int64_t cached_floats = 16 << 10;
     constexpr int64_t thinnest = 128;
@@ -45,13 +61,12 @@ class DepthwiseConv final : public ConvolutionLayer {
         rows.size() == 1 ? 1 : std::max<int64_t>(std::min(window_floats / cached_floats, channels / thinnest), 1);
     // With a dilation d, the outputs d apart form an undilated picture of their own.
     const int64_t row_phases = std::min(window_.y.stride == 1 ? window_.y.dilation : 1, rows.size());
-    const int64_t phases = unrolled_ ? window_.x.dilation : 1;
     for (int64_t pass = 0; pass < slabs * row_phases; ++pass) {
       const Range slab = Range{0, channels}.part(pass / row_phases, slabs, 16);
       for (int64_t y = rows.begin + pass % row_phases; y < rows.end; y += row_phases) {
-        for (int64_t phase = 0; phase < std::min(phases, call.output.width); ++phase) {
-          convolve(call, image, y, phase, phases, slab, reinterpret_cast<TapRun*>(scratch));
-        }
+        float* totals = sums.data != nullptr ? sums[y] + slab.begin : nullptr;
+        for (int64_t phase = 0; phase < std::min(phases(), call.output.width); ++phase)
+          convolve(call, image, y, phase, slab, totals, reinterpret_cast<TapRun*>(scratch));
       }
     }
   }
@@ -60,8 +75,10 @@ class DepthwiseConv final : public ConvolutionLayer {
   std::shared_ptr<ConvolutionLayer> copy() const override { return std::make_shared<DepthwiseConv>(*this); }
 
   int64_t taps() const { return window_.y.kernel * window_.x.kernel; }
+  /// Of a row. The kernel takes one at a time.
+  int64_t phases() const { return unrolled_ ? window_.x.dilation : 1; }
 
-  void convolve(const LayerCall& call, int64_t image, int64_t y, int64_t phase, int64_t phases, Range slab,
+  void convolve(const LayerCall& call, int64_t image, int64_t y, int64_t phase, Range slab, float* totals,
                 TapRun* runs) const {
     const Image& input = call.input;
     const Image& output = call.output;
@@ -69,7 +86,7 @@ class DepthwiseConv final : public ConvolutionLayer {
     const Pads& pads = call.pads;
     const int64_t run_length = unrolled_ ? window_.x.kernel : 1;
     // From one of a run's columns to the next, in pixels. A run of one tap takes the stride into its columns.
-    const int64_t step = unrolled_ ? phases : window_.x.stride;
+    const int64_t step = unrolled_ ? phases() : window_.x.stride;
     const float* weights = floats_of(weights_) + (call.first_channel + slab.begin) * taps();
     int64_t run_count = 0;
     for (int64_t tap_x = 0; tap_x < window_.x.kernel; tap_x += run_length) {
@@ -90,13 +107,14 @@ class DepthwiseConv final : public ConvolutionLayer {
                       .channels = slab.size(),
                       .weights_stride = taps() * simd().lanes,
                       .bias = bias() + call.first_channel + slab.begin,
-                      .width = ceil_div(output.width - phase, phases),
+                      .width = ceil_div(output.width - phase, phases()),
                       .output = output.pixels(image, y)[phase] + slab.begin,
-                      .output_step = phases * output.pixel_stride,
+                      .output_step = phases() * output.pixel_stride,
                       .residual = residual.data != nullptr ? residual.read(image, y)[phase] + slab.begin : nullptr,
-                      .residual_step = phases * residual.pixel_stride,
+                      .residual_step = phases() * residual.pixel_stride,
                       .epilogue = epilogue(),
-                      .ahead = output.may_be_out_of_cache() ? output.row_stride : 0});
+                      .ahead = output.may_be_out_of_cache() && !call.is_output_fetched ? output.row_stride : 0,
+                      .totals = totals});
   }
 
   Footprint window_;

@@ -35,6 +35,7 @@ class DirectConv final : public IndirectGemm {
     traits.columns = {window_.x};
     traits.most_slabs = most_slabs();
     traits.scales_weights = true;
+    traits.fetches_later_outputs = !skips_zeros();
     return traits;
   }
 

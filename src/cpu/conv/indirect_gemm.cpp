@@ -174,7 +174,7 @@ void IndirectGemm::run_job(const Job& job, Range pixels, Range strips, std::byte
     pad_to_tile(pointers.outputs, block.size());
     if (job.calls[0].side.data != nullptr) pad_to_tile(pointers.residuals, block.size());
     const bool starts_over = index + 1 < blocks || job.calls[0].output.ring != 0;
-    multiply_strips(job, space, block.size(), strips,
+    multiply_strips(job, space, block.shifted(-pixels.begin), strips,
                     starts_over                   ? strips.begin
                     : strips.end < this->strips() ? strips.end
                                                   : 0);
@@ -224,7 +224,7 @@ void IndirectGemm::point_at(const LayerCall& call, std::span<const Tap> taps, co
   }
 }
 
-void IndirectGemm::multiply_strips(const Job& job, const Workspace& space, int64_t rows, Range strips,
+void IndirectGemm::multiply_strips(const Job& job, const Workspace& space, Range rows, Range strips,
                                    int64_t next) const {
   const LayerCall& call = job.calls[0];
   GemmBlock block = {.inputs = space.pointers.inputs,
@@ -234,8 +234,9 @@ void IndirectGemm::multiply_strips(const Job& job, const Workspace& space, int64
                      .outputs = space.pointers.outputs,
                      .residuals = call.side.data != nullptr ? space.pointers.residuals : nullptr,
                      .epilogue = epilogue(),
-                     .rows = rows,
-                     .fetches_outputs = call.output.may_be_out_of_cache()};
+                     .rows = rows.size(),
+                     .fetches_outputs = call.output.may_be_out_of_cache(),
+                     .later_outputs = call.later_outputs.from(rows.begin)};
   const auto weights_of = [&](int64_t strip) {
     return job.weights + strips_[strip].padded_column * block.taps * depth_;
   };

@@ -103,8 +103,8 @@ class IndirectGemm : public ConvolutionLayer {
   void run_job(const Job& job, Range pixels, Range strips, std::byte* scratch) const;
   void point_at(const LayerCall& call, std::span<const Tap> taps, const Lattice& lattice, Range pixels,
                 Pointers pointers) const;
-  /// `next` is the strip that comes after these.
-  void multiply_strips(const Job& job, const Workspace& space, int64_t rows, Range strips, int64_t next) const;
+  /// `rows` count from the job's first, and `next` is the strip that comes after these.
+  void multiply_strips(const Job& job, const Workspace& space, Range rows, Range strips, int64_t next) const;
 
   int64_t groups_;
   int64_t depth_;

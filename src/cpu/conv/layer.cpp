@@ -27,6 +27,16 @@ Range narrow_to(Range columns, const Layer::Traits& traits, LayerCall& call) {
   return read;
 }
 
+void Layer::sum_rows(const Image& output, int64_t image, Range rows, Target sums) const {
+  for (int64_t y = rows.begin; y < rows.end; ++y)
+    simd_.reduce_columns(Reduction::sum, output.read(image, y), 1, sums[y], output.width, output.channels);
+}
+
+void Layer::run_and_sum_rows(const LayerCall& call, int64_t image, Range rows, Target sums, std::byte* scratch) const {
+  run_rows(call, image, rows, scratch);
+  sum_rows(call.output, image, rows, sums);
+}
+
 void Layer::run(const LayerCall& call, std::byte* scratch) const {
   const Image& output = call.output;
   const Traits own = traits();

@@ -36,7 +36,8 @@ struct Image {
     return data != nullptr ? Source{row(image, y), pixel_stride} : Source{};
   }
   int64_t pixel_count() const { return batch * height * width; }
-  bool may_be_out_of_cache() const { return ring == 0 && pixel_count() * channels >= 64 << 10; }
+  /// However small it is, unless it is a ring: another core may have had its memory last.
+  bool may_be_out_of_cache() const { return ring == 0; }
 
   Image strip(Range columns) const {
     Image part = *this;
@@ -76,6 +77,10 @@ struct LayerCall {
   Target prepared_input;
   /// Whether `run_rows` starts where it last stopped, in the same ring.
   bool resumes = false;
+  /// Where it has data, what the next layer is about to write, for `run_rows` to fetch: a pixel for each of its own.
+  Target later_outputs;
+  /// Whether the layer before has done that.
+  bool is_output_fetched = false;
 };
 
 /// The shape of a two-dimensional window, without its pads, which may change with the size.
@@ -121,6 +126,8 @@ class Layer {
     bool is_scale = false;
     /// Whether `scale_weights` can stand in for such a layer before it.
     bool scales_weights = false;
+    /// Whether it heeds `LayerCall::later_outputs`.
+    bool fetches_later_outputs = false;
   };
 
   explicit Layer(const Machine& machine) : machine_(machine), simd_(machine.simd) {}
@@ -152,6 +159,13 @@ class Layer {
   /// For one thread's `run_rows`.
   virtual int64_t row_scratch_bytes(const LayerCall& /*call*/) const { return 0; }
   virtual void run_rows(const LayerCall& call, int64_t image, Range rows, std::byte* scratch) const = 0;
+
+  /// Each channel's sum over each of these rows of an output, which has all its columns. `sums` is [row][channel], and
+  /// starts as zeros.
+  virtual void sum_rows(const Image& output, int64_t image, Range rows, Target sums) const;
+  /// The two together, with the same bits.
+  virtual void run_and_sum_rows(const LayerCall& call, int64_t image, Range rows, Target sums,
+                                std::byte* scratch) const;
 
   /// The whole output, on all threads. Unless a layer knows better, they share out its rows, and where those are few
   /// its columns too.

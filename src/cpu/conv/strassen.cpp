@@ -30,7 +30,8 @@ class StrassenConv final : public ConvolutionLayer {
             .cycles = static_cast<double>(filter_.bytes()) / static_cast<double>(4 * simd().lanes),
             .weight_bytes = filter_.bytes(),
             .most_slabs = filter_.slices().size() == 1 ? filter_.strips() : 1,
-            .scales_weights = true};
+            .scales_weights = true,
+            .fetches_later_outputs = true};
   }
 
   /// Only the rows' scales change.
@@ -113,11 +114,12 @@ class StrassenConv final : public ConvolutionLayer {
     StrassenPixel* factors;
   };
 
-  /// What is fetched during a block's last strips.
+  /// What is fetched during a block.
   struct Upcoming {
     const float* weights = nullptr;
     /// The first of `Workspace::inputs`.
     int64_t pixels = 0;
+    Target later_outputs;
   };
 
   struct Workspace {
@@ -256,6 +258,7 @@ class StrassenConv final : public ConvolutionLayer {
                            .accumulate = slice.first_row > 0,
                            .epilogue = is_last ? epilogue() : nullptr,
                            .fetches_outputs = call.output.may_be_out_of_cache(),
+                           .later_outputs = is_last ? upcoming.later_outputs : Target(),
                            .differences = space.differences};
     for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
       const Range columns = filter_.columns_of(strip);
@@ -275,11 +278,13 @@ class StrassenConv final : public ConvolutionLayer {
     }
   }
 
-  /// All of the call's strips, after which `next` is due.
-  void multiply(const LayerCall& call, Operands operands, int64_t pairs, const Slice& slice, const Slice& next,
+  /// All of the call's strips, after which `next` is due. `pairs` count from the first of the call's rows.
+  void multiply(const LayerCall& call, Operands operands, Range pairs, const Slice& slice, const Slice& next,
                 const Workspace& space) const {
     const Range strips = filter_.strips_of({call.first_channel, call.first_channel + call.output.channels});
-    multiply_strips(call, operands, pairs, slice, strips, {filter_.weights_of(next, strips.begin)}, space);
+    const Upcoming upcoming = {.weights = filter_.weights_of(next, strips.begin),
+                               .later_outputs = call.later_outputs.from(2 * pairs.begin)};
+    multiply_strips(call, operands, pairs.size(), slice, strips, upcoming, space);
   }
 
   void run_pairs(std::span<const LayerCall> calls, Range pairs, std::byte* scratch) const {
@@ -288,7 +293,8 @@ class StrassenConv final : public ConvolutionLayer {
     for_each_block(pairs, [&](Range block) {
       for (std::size_t i = 0; i < slices.size(); ++i) {
         prepare(calls, block, slices[i], space);
-        multiply(calls[0], space.operands, block.size(), slices[i], slices[(i + 1) % slices.size()], space);
+        multiply(calls[0], space.operands, block.shifted(-pairs.begin), slices[i], slices[(i + 1) % slices.size()],
+                 space);
       }
     });
   }
@@ -331,7 +337,8 @@ class StrassenConv final : public ConvolutionLayer {
       discard_outputs({0, unwanted}, space);
       point_at_outputs(call, image, {block.begin + unwanted, block.end}, 2 * unwanted, space);
       discard_outputs({block.size(), round_up(block.size(), tile_pairs())}, space);
-      multiply(call, prepared(call, image, block.begin), block.size(), first_slice(), first_slice(), space);
+      multiply(call, prepared(call, image, block.begin), block.shifted(-pairs.begin), first_slice(), first_slice(),
+               space);
     });
   }
 

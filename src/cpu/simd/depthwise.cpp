@@ -131,7 +131,6 @@ void convolve_row(const DepthwiseRow& row) {
 }
 
 void convolve_by_window(const DepthwiseRow& row) {
-  if (convolve_flat_row(row)) return;
   switch (row.run_length) {
     case 3: return row.stride == 1 ? convolve_row<3, 1>(row) : convolve_row<3, 2>(row);
     case 5: return row.stride == 1 ? convolve_row<5, 1>(row) : convolve_row<5, 2>(row);
@@ -140,26 +139,56 @@ void convolve_by_window(const DepthwiseRow& row) {
   }
 }
 
-void depthwise(const DepthwiseRow& row) {
-  // Swish waits for the whole row. It is a long chain of dependent steps, and a block has too few vectors to hide that.
-  const Epilogue& epilogue = *row.epilogue;
-  const bool is_swish = epilogue.kind == Epilogue::Kind::swish && !epilogue.is_scaled && !epilogue.adds_residual_last;
-  if (!is_swish || row.channels < 3 * lanes) return convolve_by_window(row);
-  DepthwiseRow plain = row;
+/// Swish waits for the whole row. It is a long chain of dependent steps, and a block has too few vectors to hide that.
+void convolve_then_swish(DepthwiseRow row) {
   static constexpr Epilogue nothing;
-  plain.epilogue = &nothing;
-  convolve_by_window(plain);
+  row.epilogue = &nothing;
+  row.totals = nullptr;
+  if (!convolve_flat_row(row)) convolve_by_window(row);
   const int64_t pixels_in_a_run = row.output_step == row.channels ? row.width : 1;
-  for (int64_t x = 0; x < plain.width; x += pixels_in_a_run) {
-    float* run = plain.output + x * plain.output_step;
-    map_together<3>(run, run, pixels_in_a_run * plain.channels,
+  for (int64_t x = 0; x < row.width; x += pixels_in_a_run) {
+    float* run = row.output + x * row.output_step;
+    map_together<3>(run, run, pixels_in_a_run * row.channels,
                     [](auto& sums) ANYSIZE_INLINE_LAMBDA { swishes(sums, 1); });
   }
 }
 
+/// `Count` vectors, of which the last has `last` lanes.
+template <int Count>
+HWY_INLINE void add_vectors_in_turn(Source from, float* totals, int64_t rows, int64_t last) {
+  const auto filled = [last](int i) { return i < Count - 1 ? lanes : last; };
+  Vec sums[Count];
+  ANYSIZE_EACH(i) sums[i] = load_some(totals + i * lanes, filled(i));
+  for (int64_t row = 0; row < rows; ++row) {
+    ANYSIZE_EACH(i) sums[i] += load_some(from[row] + i * lanes, filled(i));
+  }
+  ANYSIZE_EACH(i) store_some(sums[i], totals + i * lanes, filled(i));
+}
+
+void add_in_turn(Source from, float* totals, int64_t rows, int64_t columns) {
+  // Each sum waits for its last addition, so several go side by side.
+  int64_t x = 0;
+  for (; x + 6 * lanes <= columns; x += 6 * lanes)
+    add_vectors_in_turn<6>({from.data + x, from.stride}, totals + x, rows, lanes);
+  for (; x + 2 * lanes <= columns; x += 2 * lanes)
+    add_vectors_in_turn<2>({from.data + x, from.stride}, totals + x, rows, lanes);
+  for (; x < columns; x += lanes) add_vectors_in_turn<1>({from.data + x, from.stride}, totals + x, rows, columns - x);
+}
+
+void depthwise(const DepthwiseRow& row) {
+  if (convolve_flat_row(row)) return;
+  const Epilogue& epilogue = *row.epilogue;
+  const bool is_swish = epilogue.kind == Epilogue::Kind::swish && !epilogue.is_scaled && !epilogue.adds_residual_last;
+  is_swish&& row.channels >= 3 * lanes ? convolve_then_swish(row) : convolve_by_window(row);
+  if (row.totals != nullptr) add_in_turn({row.output, row.output_step}, row.totals, row.width, row.channels);
+}
+
 }  // namespace
 
-void add_depthwise(Kernels& table) { table.depthwise = depthwise; }
+void add_depthwise(Kernels& table) {
+  table.depthwise = depthwise;
+  table.add_in_turn = add_in_turn;
+}
 
 }  // namespace anysize::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

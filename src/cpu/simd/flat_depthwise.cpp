@@ -31,8 +31,26 @@ HWY_INLINE void add_window_row(Vec (&sums)[Count], const float* input, int64_t s
   }
 }
 
+/// For one vector of channels. The first `repeated` outputs are in the totals already.
+template <int Count>
+HWY_INLINE void write_block(Vec (&sums)[Count], const DepthwiseRow* row, float* output, int64_t output_step,
+                            int64_t channel, int64_t repeated) {
+  float* to = opaque(output + channel);
+  const auto store_next = [&](int /*i*/, Vec value) ANYSIZE_INLINE_LAMBDA {
+    store(value, to);
+    to = opaque(to + output_step);
+  };
+  if (row->totals == nullptr) return store_activated(row->epilogue->kind, row->epilogue, sums, store_next);
+  Vec total = load(row->totals + channel);
+  store_activated(row->epilogue->kind, row->epilogue, sums, [&](int i, Vec value) ANYSIZE_INLINE_LAMBDA {
+    store_next(i, value);
+    if (i >= repeated) total = settled(total + value);
+  });
+  store(total, opaque(row)->totals + channel);
+}
+
 template <int Taps, int Count, Padding Side>
-HWY_NOINLINE void convolve_flat_blocks(const DepthwiseRow* row, int64_t x, int64_t blocks) {
+HWY_NOINLINE void convolve_flat_blocks(const DepthwiseRow* row, int64_t x, int64_t blocks, int64_t repeated = 0) {
   const int64_t step = row->column_step;
   const int64_t output_step = row->output_step;
   for (const int64_t end = x + blocks * Count; x < end; x = opaque(x + Count)) {
@@ -52,12 +70,7 @@ HWY_NOINLINE void convolve_flat_blocks(const DepthwiseRow* row, int64_t x, int64
       }
       weights += Taps * Taps * lanes;
 
-      float* to = opaque(output + channel);
-      const Epilogue* epilogue = opaque(row)->epilogue;
-      store_activated(epilogue->kind, epilogue, sums, [&](int /*i*/, Vec value) ANYSIZE_INLINE_LAMBDA {
-        store(value, to);
-        to = opaque(to + output_step);
-      });
+      write_block(sums, opaque(row), output, output_step, channel, Side == Padding::right ? repeated : 0);
     }
   }
 }
@@ -71,9 +84,10 @@ void convolve_flat_stretch(const DepthwiseRow& row, int64_t x, int64_t end) {
     x = Count;
   }
   const bool is_last = end == row.width;
-  if (const int64_t blocks = ceil_div(end - x, Count) - (is_last ? 1 : 0); blocks > 0)
-    convolve_flat_blocks<Taps, Count, Padding::none>(&row, x, blocks);
-  if (is_last) convolve_flat_blocks<Taps, Count, Padding::right>(&row, row.width - Count, 1);
+  const int64_t blocks = ceil_div(end - x, Count) - (is_last ? 1 : 0);
+  if (blocks > 0) convolve_flat_blocks<Taps, Count, Padding::none>(&row, x, blocks);
+  if (is_last)
+    convolve_flat_blocks<Taps, Count, Padding::right>(&row, end - Count, 1, round_up(end - x, Count) - (end - x));
 }
 
 template <int Taps>

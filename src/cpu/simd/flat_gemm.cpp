@@ -74,6 +74,7 @@ HWY_INLINE void multiply_flat_tile(const GemmBlock*& block, int64_t first_row, P
     prefetch_rows<Rows, width>(opaque(block->outputs + first_row), block->output_offset);
     if (Form.has_residual) prefetch_rows<Rows, width>(opaque(block->residuals + first_row), block->output_offset);
   }
+  prefetch_later_outputs<Rows, width>(block->later_outputs, first_row, block->output_offset);
   add_flat_products<Rows, Form>(sums, *block, first_row, prefetcher);
 
   block = opaque(block);

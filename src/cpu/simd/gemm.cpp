@@ -31,6 +31,7 @@ HWY_INLINE void multiply_tile(const GemmBlock& block, int64_t first_row, Prefetc
     prefetch_rows<Rows, Width>(outputs, offset);
     if (block.residuals != nullptr) prefetch_rows<Rows, Width>(block.residuals + first_row, offset);
   }
+  prefetch_later_outputs<Rows, Width>(block.later_outputs, first_row, offset);
 
   const float* weights = block.weights;
   const float* const* inputs = block.inputs + first_row;

@@ -17,6 +17,19 @@ namespace anysize::cpu {
 
 using std::int64_t;
 
+/// `rows` lines of `columns` adjacent elements.
+template <class Element>
+struct Lines {
+  Element* data = nullptr;
+  int64_t stride = 0;
+
+  Element* operator[](int64_t row) const { return data + row * stride; }
+  /// Lines without data stay so.
+  Lines from(int64_t row) const { return data != nullptr ? Lines{(*this)[row], stride} : *this; }
+};
+using Source = Lines<const float>;
+using Target = Lines<float>;
+
 /// Rows of a GEMM's result that are in registers at once.
 inline constexpr int64_t tile_rows = 6;
 
@@ -69,6 +82,8 @@ struct GemmBlock {
   const float* upcoming = nullptr;
   /// Whether the outputs and residuals may be out of cache.
   bool fetches_outputs = false;
+  /// Where it has data, a line for each row that another kernel is about to write, from `output_offset` on.
+  Target later_outputs;
 };
 
 /// In vectors. A sparse GEMM's tile is one row of whole panels.
@@ -157,8 +172,9 @@ struct StrassenBlock {
   /// Whether the sums start from the output instead.
   bool accumulate = false;
   const Epilogue* epilogue = nullptr;
-  /// As in a `GemmBlock`.
+  /// These two are as in a `GemmBlock`, with a row for each pixel.
   bool fetches_outputs = false;
+  Target later_outputs;
   /// Room for three more quarters of the weights.
   float* differences = nullptr;
   /// Inputs of the next block, with twice `depth` channels. Each product fetches one of them.
@@ -233,6 +249,8 @@ struct DepthwiseRow {
   const Epilogue* epilogue = nullptr;
   /// From an output to the same one of a row to come, which is fetched meanwhile. 0 where they are in cache.
   int64_t ahead = 0;
+  /// Optional. The outputs are added to these, with the same bits as by `Kernels::add_in_turn`.
+  float* totals = nullptr;
 };
 
 constexpr bool has_unrolled_depthwise(int64_t taps, int64_t stride) {
@@ -273,17 +291,6 @@ struct RowSampling {
   int64_t pitch = 0;
   int64_t input_length = 0;
 };
-
-/// `rows` lines of `columns` adjacent elements.
-template <class Element>
-struct Lines {
-  Element* data = nullptr;
-  int64_t stride = 0;
-
-  Element* operator[](int64_t row) const { return data + row * stride; }
-};
-using Source = Lines<const float>;
-using Target = Lines<float>;
 
 /// One step of attention's running softmax. Each column belongs to one query, and rows are `width` floats apart.
 struct RunningSoftmax {
@@ -333,6 +340,8 @@ struct Kernels {
   void (*winograd_output[2])(const WinogradOutput& tile) = {};
 
   void (*depthwise)(const DepthwiseRow& row) = nullptr;
+  /// Adds one row after another to `totals`.
+  void (*add_in_turn)(Source from, float* totals, int64_t rows, int64_t columns) = nullptr;
   void (*pool)(const PoolRow& row) = nullptr;
 
   /// `to` may be an input. They have the functions that a FusedElementwise may hold.

@@ -43,8 +43,8 @@ struct Quarter {
   const float* bias;
 };
 
-/// A tile's steps are its products, and one more for C22.
-constexpr int last_step = strassen_products;
+/// The sums that a tile keeps for later products. V is added to U2 where it lies.
+enum Kept { u1, u2, u3 };
 
 /// What all tiles of a block share. They read the fields where they need them, since copies would be spilled.
 template <Form F>
@@ -72,7 +72,7 @@ struct Strip {
     completed_by[a12] = quarter_at(0, 0);
     completed_by[s4] = quarter_at(0, 1);
     completed_by[a22] = quarter_at(1, 0);
-    completed_by[last_step] = quarter_at(1, 1);
+    completed_by[s3] = quarter_at(1, 1);
 
     is_deferred = block.epilogue != nullptr && !fits_among_stores(*block.epilogue);
     if (is_deferred) {
@@ -87,8 +87,7 @@ struct Strip {
     return unfetched_pixels > 0 ? block.upcoming_pixels[--unfetched_pixels] : weights_of[s2];
   }
 
-  /// U1, U2, U3 and V.
-  HWY_ALIGN float kept[4][F.pairs() * panel];
+  HWY_ALIGN float kept[u3 + 1][F.pairs() * panel];
   HWY_ALIGN float waiting[F.pixels()][2 * panel];
   float* waiting_rows[F.pixels()];
 
@@ -97,8 +96,8 @@ struct Strip {
   int64_t unfetched_pixels;
   const float* weights_of[strassen_products];
   Difference difference_of[strassen_products];
-  /// By step, for the four that complete one.
-  Quarter completed_by[last_step + 1];
+  /// For the last four products.
+  Quarter completed_by[strassen_products];
   /// In each turn of a loop that subtracts.
   int64_t extra_fetches = 0;
   /// An epilogue that does not fit into the registers waits until a tile is complete.
@@ -221,48 +220,53 @@ HWY_NOINLINE void finish_deferred(const Strip<F>& strip, int64_t first_pixel, in
 }
 
 template <int Rows, Form F>
-HWY_INLINE void fetch_quarter(const Strip<F>& strip, int64_t first_pixel, int index) {
-  const int64_t pixel = opaque(first_pixel + (index & 1));
-  const int64_t offset = strip.block.output_offset + (index >> 1) * strip.panel;
-  prefetch_rows<Rows, F.width, 2>(opaque(strip.block.outputs + pixel), offset);
-  if (strip.block.residuals != nullptr) prefetch_rows<Rows, F.width, 2>(opaque(strip.block.residuals + pixel), offset);
+HWY_INLINE void fetch_quarter(const StrassenBlock& block, int64_t first_pixel, const Quarter& quarter) {
+  const int64_t offset = block.output_offset + quarter.column;
+  prefetch_later_outputs<Rows, F.width>(block.later_outputs, first_pixel + quarter.pixel * Rows, offset);
+  if (!block.fetches_outputs) return;
+  const int64_t pixel = opaque(first_pixel + quarter.pixel);
+  prefetch_rows<Rows, F.width, 2>(opaque(block.outputs + pixel), offset);
+  if (block.residuals != nullptr) prefetch_rows<Rows, F.width, 2>(opaque(block.residuals + pixel), offset);
 }
 
-/// A tile's steps are a loop, so that their code is there once.
+/// A tile's products are a loop, so that their code is there once.
 template <int Rows, Form F>
 HWY_NOINLINE void multiply_tiles(Strip<F>* strip, int64_t first_tile, int64_t end_tile, Prefetcher& shared) {
   constexpr int Count = Rows * F.width;
   Prefetcher prefetcher = shared;
   const float* inputs = strip->block.operands + first_tile * strassen_products * F.pairs() * strip->block.depth;
   for (int64_t pixel = first_tile * F.pixels(); pixel < end_tile * F.pixels(); pixel += F.pixels()) {
-    // By the step that leaves them: those of A11, S2, S1 and S3.
-    const auto kept = [&](int step, int i) { return strip->kept[std::min(step, 3)] + i * lanes; };
+    const auto kept = [&](Kept sum, int i) { return strip->kept[sum] + i * lanes; };
     Vec sums[Count];
     ANYSIZE_EACH(i) sums[i] = splat(0);
-    for (int step = 0; step <= last_step; step = opaque(step + 1)) {
+    for (int operand = a11; operand <= a22; operand = opaque(operand + 1)) {
       strip = opaque(strip);
-      if (step < 4 && strip->block.fetches_outputs) fetch_quarter<Rows>(*strip, pixel, step);
-      if (step == last_step) {
-        ANYSIZE_EACH(i) sums[i] = load(kept(s1, i)) + load(kept(s3, i));
-      } else if (pixel == 0 && strip->difference_of[step].to != nullptr) {
-        add_products<Rows, F, true>(sums, inputs, *strip, step, strip->take_upcoming_pixel(), prefetcher);
+      if (operand + s4 <= a22) fetch_quarter<Rows, F>(strip->block, pixel, strip->completed_by[operand + s4]);
+      if (pixel == 0 && strip->difference_of[operand].to != nullptr) {
+        add_products<Rows, F, true>(sums, inputs, *strip, operand, strip->take_upcoming_pixel(), prefetcher);
       } else {
-        add_products<Rows, F, false>(sums, inputs, *strip, step, strip->take_upcoming_pixel(), prefetcher);
+        add_products<Rows, F, false>(sums, inputs, *strip, operand, strip->take_upcoming_pixel(), prefetcher);
       }
 
       strip = opaque(strip);
-      if (step <= s1 || step == s3) {
-        ANYSIZE_EACH(i) store(sums[i] = spaced(sums[i]), kept(step, i));
-        if (step != s3) continue;
-        ANYSIZE_EACH(i) sums[i] += load(kept(s2, i));
-      } else {
-        write_quarter<Rows, F>(sums, strip, pixel, *opaque(strip->completed_by + step));
-        strip = opaque(strip);
-        if (step == s4) {
-          ANYSIZE_EACH(i) sums[i] = load(kept(a11, i));
-        } else {
-          ANYSIZE_EACH(i) sums[i] = splat(0);
+      if (operand <= s1) {
+        float* const to = opaque(kept(static_cast<Kept>(operand), 0));
+        ANYSIZE_EACH(i) store(sums[i] = spaced(sums[i]), to + i * lanes);
+        continue;
+      }
+      if (operand == s3) {
+        ANYSIZE_EACH(i) {
+          store(sums[i] + load(kept(u2, i)), kept(u2, i));
+          sums[i] = settled(sums[i] + load(kept(u3, i)));
         }
+      }
+      write_quarter<Rows, F>(sums, strip, pixel, *opaque(strip->completed_by + operand));
+      strip = opaque(strip);
+      if (operand == s4 || operand == s3) {
+        const float* const start = opaque(kept(operand == s4 ? u1 : u2, 0));
+        ANYSIZE_EACH(i) sums[i] = load(start + i * lanes);
+      } else {
+        ANYSIZE_EACH(i) sums[i] = splat(0);
       }
     }
     if (strip->is_deferred) finish_deferred(*strip, pixel, int64_t{2} * Rows);

@@ -36,14 +36,28 @@ HWY_INLINE Prefetcher prefetcher_for(const GemmBlock& block, int width) {
   return {block.upcoming, steps_in_a_turn * width * lanes, tiles};
 }
 
-/// Rows of a panel are too far apart for the processor to see a stream, and a tile's sums leave time to fetch them.
-template <int Rows, int Width, int Step = 1>
-HWY_INLINE void prefetch_rows(const float* const* rows, int64_t offset) {
+template <int Count, class Element>
+HWY_INLINE void prefetch_vectors(Element* first) {
   ANYSIZE_UNROLL
-  for (int r = 0; r < Rows; ++r) {
-    ANYSIZE_UNROLL
-    for (int column = 0; column < Width * lanes; column += 16) __builtin_prefetch(rows[r * Step] + offset + column);
-  }
+  for (int i = 0; i < Count * lanes; i += 16)
+    std::is_const_v<Element> ? __builtin_prefetch(first + i) : prefetch_to_write(first + i);
+}
+
+/// Rows of a panel are too far apart for the processor to see a stream, and a tile's sums leave time to fetch them.
+/// Those that are not const are fetched for writing.
+template <int Rows, int Width, int Step = 1, class Element>
+HWY_INLINE void prefetch_rows(Element* const* rows, int64_t offset) {
+  ANYSIZE_UNROLL
+  for (int r = 0; r < Rows; ++r) prefetch_vectors<Width>(rows[r * Step] + offset);
+}
+
+/// Takes over the waiting of a kernel that has too little arithmetic to hide its own.
+template <int Rows, int Width>
+HWY_INLINE void prefetch_later_outputs(Target later, int64_t first_row, int64_t offset) {
+  if (later.data == nullptr) return;
+  float* row = later[first_row] + offset;
+  ANYSIZE_UNROLL
+  for (int r = 0; r < Rows; ++r, row = opaque(row + later.stride)) prefetch_vectors<Width>(row);
 }
 
 /// One step of a tile's sums: `input_of(row)` times the vectors `weights_at(0)` and on.
