@@ -96,6 +96,17 @@ class AttentionKernel final : public Kernel {
     Target output;
   };
 
+  /// Rows that lie far apart are no stream that the processor would see, so they are listed to be fetched.
+  struct RowList {
+    const float** rows;
+    int64_t count = 0;
+
+    void add(Target matrix, Range own) {
+      for (int64_t row = own.begin; row < own.end; ++row) rows[count++] = matrix[row];
+    }
+  };
+
+  static Range queries_of(const Panel& panel) { return {panel.first_column, panel.first_column + panel.columns}; }
   static int64_t depth_of(const Launch& launch) { return launch.inputs[0].shape.back(); }
   static int64_t key_count(const Launch& launch) { return launch.inputs[1].shape.back(); }
 
@@ -134,7 +145,6 @@ class AttentionKernel final : public Kernel {
     for (int64_t index = 0; index < blocks; ++index) {
       const Range block = keys.part(index, blocks, tile_rows);
       const Range next = keys.part(index + 1, blocks, tile_rows);
-      const int64_t fetched_by_a_panel = ceil_div(next.size(), group.size());
       const auto rows_of = [&](Target matrix, int64_t length, float* copy) {
         const Target rows = {matrix[block.begin], matrix.stride};
         if (matrix.stride <= length || group.size() < fewest_panels_for_a_copy) return rows;
@@ -149,20 +159,16 @@ class AttentionKernel final : public Kernel {
         if (const std::pair shape(block.size(), panel.width); std::exchange(scores_shape, shape) != shape)
           point_at_rows(scratch.score_rows, {scratch.scores, panel.width}, block.size());
 
-        // Rows that lie far apart are no stream that the processor would see.
-        const float** upcoming = scratch.upcoming_rows;
-        const auto fetch = [&](Target matrix, int64_t first, int64_t count) {
-          for (int64_t row = first; row < first + count; ++row) *upcoming++ = matrix[row];
-        };
-        const int64_t ahead = next.begin + i * fetched_by_a_panel;
-        fetch(head.keys, ahead, std::min(fetched_by_a_panel, next.end - ahead));
-        fetch(head.values, ahead, std::min(fetched_by_a_panel, next.end - ahead));
-        if (blocks > 1 && index == 0 && i + 1 < group.size())
-          fetch(head.queries, panels[i + 1].first_column, panels[i + 1].columns);
-        if (blocks > 1 && next.size() == 0) fetch(head.output, panel.first_column, panel.columns);
+        // Each panel fetches a share of the next block, and what the first and the last block have to wait for.
+        RowList upcoming = {scratch.upcoming_rows};
+        const Range share = next.part(i, group.size());
+        upcoming.add(head.keys, share);
+        upcoming.add(head.values, share);
+        if (blocks > 1 && index == 0 && i + 1 < group.size()) upcoming.add(head.queries, queries_of(panels[i + 1]));
+        if (blocks > 1 && next.size() == 0) upcoming.add(head.output, queries_of(panel));
 
-        meet_keys(launch, head.index, panel, block, {values.data, values.stride}, upcoming - scratch.upcoming_rows,
-                  scratch.panels[i], scratch);
+        meet_keys(launch, head.index, panel, block, {values.data, values.stride}, upcoming.count, scratch.panels[i],
+                  scratch);
         if (next.size() == 0) write_results(launch, head.output, panel, scratch.panels[i]);
       }
     }
