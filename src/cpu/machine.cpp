@@ -10,10 +10,10 @@
 
 namespace anysize::cpu {
 
-Kernels avx512_kernels(bool has_spare_adders);
-Kernels avx2_kernels(bool has_spare_adders);
-Kernels sse4_kernels(bool has_spare_adders);
-Kernels neon_kernels(bool has_spare_adders);
+Kernels avx512_kernels();
+Kernels avx2_kernels();
+Kernels sse4_kernels();
+Kernels neon_kernels();
 
 namespace {
 
@@ -22,9 +22,7 @@ struct InstructionSet {
   /// Not Highway's own test, which also asks for AES. No kernel uses that, a Raspberry Pi 4 lacks it, and some
   /// hypervisors hide it.
   bool (*can_run)();
-  Kernels (*kernels)(bool has_spare_adders);
-  /// Whether additions have pipes of their own, and the decoder can feed those too.
-  bool has_spare_adders = false;
+  Kernels (*kernels)();
 };
 
 #if defined(__x86_64__)
@@ -48,13 +46,20 @@ bool has_avx2() {
 /// Or Zen 4, which is of the same family.
 bool is_zen3() { return has_avx2() && __builtin_cpu_is("amdfam19h"); }
 
+/// Its additions have pipes of their own, and the decoder can feed those too.
+Kernels zen3_kernels() {
+  Kernels table = avx2_kernels();
+  table.strassen = table.strassen_for_spare_adders;
+  return table;
+}
+
 bool has_avx512() {
   return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
 }
 
 const std::initializer_list<InstructionSet> compiled_sets = {{"avx512", has_avx512, avx512_kernels},
-                                                             {"zen3", is_zen3, avx2_kernels, true},
+                                                             {"zen3", is_zen3, zen3_kernels},
                                                              {"avx2", has_avx2, avx2_kernels},
                                                              {"sse4", has_sse4, sse4_kernels}};
 constexpr std::uint64_t flush_bits = 0x8040;  // flush to zero, and denormals are zero
@@ -101,7 +106,7 @@ std::vector<std::string> instruction_sets() {
 
 std::optional<Kernels> kernels_for(std::string_view instruction_set) {
   for (const InstructionSet& set : compiled_sets) {
-    if (set.name == instruction_set && set.can_run()) return set.kernels(set.has_spare_adders);
+    if (set.name == instruction_set && set.can_run()) return set.kernels();
   }
   return std::nullopt;
 }

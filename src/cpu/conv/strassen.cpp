@@ -66,7 +66,8 @@ class StrassenConv final : public ConvolutionLayer {
         const Range pairs = {own.begin * tile_pairs(), std::min(own.end * tile_pairs(), pairs_in(call.output))};
         for_each_block(pairs, [&](Range block) {
           point_at_inputs(call, image, block, first_slice(), 0, space);
-          make_operands(call, image, block.size(), first_slice(), space, prepared(call, image, block.begin));
+          make_operands(row_scales(call, image), block.size(), first_slice(), space,
+                        prepared(call, image, block.begin));
         });
       });
     });
@@ -199,10 +200,12 @@ class StrassenConv final : public ConvolutionLayer {
     std::fill_n(space.residuals + 2 * pairs.begin, 2 * pairs.size(), floats_of(zeros_));
   }
 
-  void make_operands(const LayerCall& call, int64_t image, int64_t pairs, const Slice& slice, const Workspace& space,
+  const float* row_scales(const LayerCall& call, int64_t image) const {
+    return call.scaled_weights.data != nullptr ? call.scaled_weights[image] : filter_.row_scales().data();
+  }
+
+  void make_operands(const float* scales, int64_t pairs, const Slice& slice, const Workspace& space,
                      Operands to) const {
-    const float* scales =
-        call.scaled_weights.data != nullptr ? call.scaled_weights[image] : filter_.row_scales().data();
     for (int64_t tap = 0; tap < slice.taps.size(); ++tap) {
       const float** inputs = space.inputs + tap * 2 * block_;
       std::fill(inputs + 2 * pairs, inputs + 2 * round_up(pairs, tile_pairs()), floats_of(zeros_));
@@ -230,20 +233,16 @@ class StrassenConv final : public ConvolutionLayer {
     });
   }
 
-  void point_at_inputs(std::span<const LayerCall> calls, Range pairs, const Slice& slice,
-                       const Workspace& space) const {
+  /// The images must share their scales.
+  void prepare(std::span<const LayerCall> calls, Range pairs, const Slice& slice, const Workspace& space) const {
+    const float* scales = nullptr;
     for_each_image(calls, pairs, [&](const LayerCall& call, int64_t image, Range own, int64_t place) {
       point_at_inputs(call, image, own, slice, place, space);
-    });
-  }
-
-  void prepare(std::span<const LayerCall> calls, Range pairs, const Slice& slice, const Workspace& space) const {
-    point_at_inputs(calls, pairs, slice, space);
-    for_each_image(calls, pairs, [&](const LayerCall& call, int64_t image, Range own, int64_t place) {
       point_at_outputs(call, image, own, place, space);
+      scales = row_scales(call, image);
     });
     discard_outputs({pairs.size(), round_up(pairs.size(), tile_pairs())}, space);
-    make_operands(calls[0], pairs.begin / pairs_in(calls[0].output), pairs.size(), slice, space, space.operands);
+    make_operands(scales, pairs.size(), slice, space, space.operands);
   }
 
   void multiply_strips(const LayerCall& call, Operands operands, int64_t pairs, const Slice& slice, Range strips,
@@ -318,7 +317,9 @@ class StrassenConv final : public ConvolutionLayer {
           const Range next = fetches ? pairs.part(index + 1, blocks, tile_pairs()) : Range();
           if (std::exchange(*space.prepared_block, index) != index) {
             prepare({&call, 1}, block, slice, space);
-            point_at_inputs({&call, 1}, next, slice, space);
+            for_each_image({&call, 1}, next, [&](const LayerCall& /*call*/, int64_t image, Range part, int64_t place) {
+              point_at_inputs(call, image, part, slice, place, space);
+            });
           }
           multiply_strips(call, space.operands, block.size(), slice, own,
                           {filter_.weights_of(slice, own.end % strips), 2 * next.size()}, space);
@@ -358,7 +359,8 @@ bool strassen_pays(const ConvSpec& spec, int64_t pixels, const Kernels& simd) {
   // A narrow layer has less to spare for that, and needs more of them.
   const int64_t vectors = spec.output_channels / simd.lanes;
   const bool is_wide = vectors >= (simd.strassen.uses_adders && depth >= 160 ? 20 : 24);
-  return spec.groups == 1 && halves(spec.input_channels) && halves(spec.output_channels) && is_wide && depth >= 96 &&
+  const bool is_deep = depth >= (simd.strassen.uses_adders ? 80 : 96);
+  return spec.groups == 1 && halves(spec.input_channels) && halves(spec.output_channels) && is_wide && is_deep &&
          pixels >= 96 * std::max<int64_t>(128 / vectors, 1);
 }
 

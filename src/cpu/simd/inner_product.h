@@ -15,8 +15,8 @@ inline constexpr bool has_inner_product = HWY_TARGET == HWY_AVX2;
 /// Two steps of the weights and of a row leave ten registers for sums.
 inline constexpr int inner_product_rows = 5;
 
-/// Two steps of a tile that is two vectors wide. The first vector is multiplied plainly, which keeps the multipliers as
-/// busy as the adders. Rows are `lanes` floats apart, and the weights are those of the first step, then of the second.
+/// Two steps of a tile that is two vectors wide. The first vector is multiplied plainly, since pairing both would
+/// make the adders the limit. Rows are `lanes` floats apart, and the weights are the first step's, then the second's.
 HWY_INLINE void add_inner_products([[maybe_unused]] Vec (&sums)[2 * inner_product_rows],
                                    [[maybe_unused]] const float* inputs, [[maybe_unused]] const Vec (&weights)[4]) {
 #if HWY_TARGET == HWY_AVX2

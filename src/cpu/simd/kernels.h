@@ -334,6 +334,8 @@ struct Kernels {
   int64_t (*count_zeros)(const float* input, int64_t length) = nullptr;
   void (*sparse_gemm)(const SparseSlice& slice) = nullptr;
   StrassenKernels strassen;
+  /// What a processor that has them puts in its place.
+  StrassenKernels strassen_for_spare_adders;
 
   /// For F(2x2, 3x3), then F(4x4, 3x3).
   void (*winograd_input[2])(const WinogradInput& tile) = {};

@@ -23,7 +23,7 @@ struct Reducer {
   }
 
   static HWY_INLINE float across(Vec total) {
-    if (!is_extreme) return hn::GetLane(hn::SumOfLanes(floats, total));
+    if (!is_extreme) return total_of(total);
     if (!hn::AllFalse(floats, hn::IsNaN(total))) return std::numeric_limits<float>::quiet_NaN();
     return hn::GetLane(Kind == Reduction::max ? hn::MaxOfLanes(floats, total) : hn::MinOfLanes(floats, total));
   }

@@ -303,10 +303,9 @@ StrassenKernels strassen_kernels() {
 
 }  // namespace
 
-void add_strassen(Kernels& table, bool has_spare_adders) {
+void add_strassen(Kernels& table) {
   table.strassen = strassen_kernels<false>();
-  if (has_spare_adders) table.strassen = strassen_kernels<has_inner_product>();
-  add_strassen_input(table.strassen);
+  table.strassen_for_spare_adders = strassen_kernels<has_inner_product>();
 }
 
 }  // namespace anysize::cpu::HWY_NAMESPACE

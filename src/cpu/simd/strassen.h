@@ -22,7 +22,5 @@ static_assert(a22 + 1 == strassen_products);
 
 constexpr int pairs_in_a_tile(bool uses_adders) { return uses_adders ? inner_product_rows : tile_rows; }
 
-void add_strassen_input(StrassenKernels& table);
-
 }  // namespace anysize::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -8,8 +8,6 @@ HWY_BEFORE_NAMESPACE();
 namespace anysize::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE float total_of(Vec sums) { return hn::GetLane(hn::SumOfLanes(floats, sums)); }
-
 /// Calls `visit(i, vector)` for the scaled channels of `Count` pixels.
 template <int Count, class Visit>
 HWY_INLINE void for_each_scaled(const StrassenInput& tile, int64_t first, const Visit& visit) {
@@ -138,9 +136,9 @@ void strassen_input(const StrassenInput& given) {
 
 }  // namespace
 
-void add_strassen_input(StrassenKernels& table) {
-  table.input = strassen_input<false>;
-  if (table.uses_adders) table.input = strassen_input<has_inner_product>;
+void add_strassen_input(Kernels& table) {
+  table.strassen.input = strassen_input<false>;
+  table.strassen_for_spare_adders.input = strassen_input<has_inner_product>;
 }
 
 }  // namespace anysize::cpu::HWY_NAMESPACE

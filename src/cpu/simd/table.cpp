@@ -3,12 +3,13 @@
 namespace anysize::cpu {
 
 /// The build names this after the instruction set; machine.cpp calls it only where the processor has it.
-Kernels ANYSIZE_KERNELS(bool has_spare_adders) {
+Kernels ANYSIZE_KERNELS() {
   Kernels table;
   table.lanes = HWY_NAMESPACE::lanes;
   HWY_NAMESPACE::add_gemm(table);
   HWY_NAMESPACE::add_sparse_gemm(table);
-  HWY_NAMESPACE::add_strassen(table, has_spare_adders);
+  HWY_NAMESPACE::add_strassen(table);
+  HWY_NAMESPACE::add_strassen_input(table);
   HWY_NAMESPACE::add_winograd(table);
   HWY_NAMESPACE::add_depthwise(table);
   HWY_NAMESPACE::add_pool(table);

@@ -31,6 +31,8 @@ HWY_INLINE Vec splat(float value) { return hn::Set(floats, value); }
 HWY_INLINE Vec load(const float* from) { return hn::LoadU(floats, from); }
 HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, floats, to); }
 
+HWY_INLINE float total_of(Vec sums) { return hn::GetLane(hn::SumOfLanes(floats, sums)); }
+
 /// The first `count` lanes, at least one, and zeros after them.
 HWY_INLINE Vec load_some(const float* from, int64_t count) {
   if (count >= lanes) return load(from);
@@ -145,7 +147,8 @@ void unary(Function function, float alpha, float beta, const float* from, float*
 // Each file fills in its own entries of the table.
 void add_gemm(Kernels& table);
 void add_sparse_gemm(Kernels& table);
-void add_strassen(Kernels& table, bool has_spare_adders);
+void add_strassen(Kernels& table);
+void add_strassen_input(Kernels& table);
 void add_winograd(Kernels& table);
 void add_depthwise(Kernels& table);
 void add_pool(Kernels& table);
