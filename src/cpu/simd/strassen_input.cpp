@@ -30,10 +30,16 @@ HWY_INLINE float power_of_two_below(float size) {
   return std::clamp(std::bit_cast<float>(std::bit_cast<uint32_t>(size) & 0x7F800000), 0x1p-126F, 0x1p126F);
 }
 
+/// Only its exponent is right. The bits of a float are close to its logarithm.
+HWY_INLINE float rough_fourth_root(float x) {
+  constexpr auto one = std::bit_cast<int32_t>(1.0F);
+  return std::bit_cast<float>(one + ((std::bit_cast<int32_t>(x) - one) >> 2));
+}
+
 /// A pixel's size is the fourth root of its mean fourth power. By the largest channel, most would drown in the excess
 /// of the weights; by the mean square, two large neighbours would make an excess that drowns the result.
 HWY_INLINE float scale_for(const StrassenInput& tile, float fourth_powers, float unit) {
-  const float size = std::sqrt(std::sqrt(fourth_powers / static_cast<float>(tile.taps * tile.channels)));
+  const float size = rough_fourth_root(fourth_powers / static_cast<float>(tile.taps * tile.channels));
   // Balanced weights are a little below 1, and so will the pixel be.
   return power_of_two_below(2 * size * unit);
 }
