@@ -146,7 +146,7 @@ class AttentionKernel final : public Kernel {
       const Range block = keys.part(index, blocks, tile_rows);
       const Range next = keys.part(index + 1, blocks, tile_rows);
       const auto rows_of = [&](Target matrix, int64_t length, float* copy) {
-        const Target rows = {matrix[block.begin], matrix.stride};
+        const Target rows = matrix.from(block.begin);
         if (matrix.stride <= length || group.size() < fewest_panels_for_a_copy) return rows;
         machine_.simd.copy({rows.data, rows.stride}, 1, {copy, length}, block.size(), length);
         return Target{copy, length};
@@ -224,8 +224,7 @@ class AttentionKernel final : public Kernel {
     machine_.simd.unary(Function::reciprocal, 0, 0, state.sums, factors, panel.columns);
     machine_.simd.binary_rows(Function::multiply, {state.results, panel.width}, {factors, 0},
                               {state.results, panel.width}, channels, panel.columns);
-    machine_.simd.transpose({state.results, panel.width}, {output[panel.first_column], output.stride}, channels,
-                            panel.columns);
+    machine_.simd.transpose({state.results, panel.width}, output.from(panel.first_column), channels, panel.columns);
     if (!op_.zeroes_nan_weights && key_count(launch) > 0) return;
     for (int64_t query = 0; query < panel.columns; ++query) {
       if (!(state.sums[query] > 0)) std::fill_n(output[panel.first_column + query], channels, 0.0F);

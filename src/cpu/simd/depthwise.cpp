@@ -179,7 +179,11 @@ void depthwise(const DepthwiseRow& row) {
   if (convolve_flat_row(row)) return;
   const Epilogue& epilogue = *row.epilogue;
   const bool is_swish = epilogue.kind == Epilogue::Kind::swish && !epilogue.is_scaled && !epilogue.adds_residual_last;
-  is_swish&& row.channels >= 3 * lanes ? convolve_then_swish(row) : convolve_by_window(row);
+  if (is_swish && row.channels >= 3 * lanes) {
+    convolve_then_swish(row);
+  } else {
+    convolve_by_window(row);
+  }
   if (row.totals != nullptr) add_in_turn({row.output, row.output_step}, row.totals, row.width, row.channels);
 }
 
